@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a sender learns when packets are confirmed. */
+#ifndef SPW_CC_FEEDBACK_H
+#define SPW_CC_FEEDBACK_H
+
+#include "util/base.h"
+
+/* Covers one or more packets that arrived together and alike. */
+struct feedback {
+	uint64_t now_ns;
+	uint64_t sent_ns;
+	uint64_t rtt_ns;  /* from send to confirmation; zero if unknown */
+	uint64_t host_ns; /* at most this much of rtt_ns was spent waiting in the two hosts */
+	uint64_t inflight_bytes; /* before these left it */
+	uint32_t bytes;		 /* newly confirmed; zero if only the timing and mark are news */
+	uint32_t packets;
+	bool marked;
+};
+
+#endif

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Which path the next packet takes. A path is a UDP source port that switches hash. */
+#ifndef SPW_PATH_PATH_H
+#define SPW_PATH_PATH_H
+
+#include "cc/feedback.h"
+
+#define PATH_COUNT 256
+
+struct path_set {
+	uint64_t rand;
+};
+
+void path_set_init(struct path_set *set, uint64_t seed);
+/* Called for every packet, so it must cost only a few nanoseconds; likewise path_on_feedback(). */
+uint8_t path_pick(struct path_set *set, uint64_t now_ns);
+uint16_t path_entropy(const struct path_set *set, uint8_t path);
+
+/* Once for each packet; `feedback` covers the run that it arrived in. */
+void path_on_feedback(struct path_set *set, uint8_t path, const struct feedback *feedback);
+void path_on_loss(struct path_set *set, uint8_t path, uint64_t now_ns);
+
+unsigned int path_count_used(const struct path_set *set);
+unsigned int path_count_retired(const struct path_set *set);
+
+#endif

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the engine needs from a driver. Each queue is used by one thread at a time. */
+#ifndef SPW_PORT_PORT_H
+#define SPW_PORT_PORT_H
+
+#include "wire/packet.h"
+
+#define PORT_BURST 32
+/* What tx_alloc() provides: the largest frame, and room for the ICRC kernels to overshoot. */
+#define PORT_BUFFER_BYTES (MAX_FRAME_BYTES + 64)
+
+struct frame {
+	uint8_t *data;
+	void *handle; /* the driver's */
+	uint32_t len;
+};
+
+struct port;
+
+struct port_ops {
+	/* The frames stay valid, and read-only, until rx_free(). */
+	unsigned int (*rx)(struct port *port, unsigned int queue, struct frame *frames,
+			   unsigned int max, uint64_t now_ns);
+	/*
+	 * On a port with one queue, each burst is freed whole before the next rx(). With several, a
+	 * frame may be freed later, through another queue.
+	 */
+	void (*rx_free)(struct port *port, unsigned int queue, const struct frame *frames,
+			unsigned int count);
+	/* Empty buffers. The caller may keep a burst's worth unused for as long as it likes. */
+	unsigned int (*tx_alloc)(struct port *port, unsigned int queue, struct frame *frames,
+				 unsigned int max);
+	void (*tx_free)(struct port *port, unsigned int queue, const struct frame *frames,
+			unsigned int count);
+	/* Takes the first so many frames; the caller offers the rest again later. */
+	unsigned int (*tx)(struct port *port, unsigned int queue, struct frame *frames,
+			   unsigned int count, uint64_t now_ns);
+	void (*close)(struct port *port);
+
+	/* The rest may be NULL. */
+
+	/* How many data frames are worth building now. The port polls the engine when that rises.
+	 */
+	unsigned int (*tx_room)(struct port *port, unsigned int queue, uint64_t now_ns);
+	/* When rx() must next be called even if nothing arrives, or NEVER. */
+	uint64_t (*deadline)(struct port *port, unsigned int queue);
+	/*
+	 * Prepares to sleep. Returns a descriptor that becomes readable when a frame arrives,
+	 * -EAGAIN if one already waits, or -ENOTSUP. Both are called under the engine's lock, but
+	 * other threads may call rx() between them.
+	 */
+	int (*rx_arm)(struct port *port, unsigned int queue);
+	void (*rx_disarm)(struct port *port, unsigned int queue);
+	/* Slow; called off the packet path, without the engine's lock. */
+	bool (*link_up)(struct port *port);
+	/* The driver's own counters, from 0 up; false past the last. Any thread. */
+	bool (*counter)(struct port *port, unsigned int index, const char **name, uint64_t *value);
+};
+
+/* An address and how to leave its subnet. Zero where unknown. */
+struct port_address {
+	struct spw_gid gid;
+	struct spw_gid gateway;
+	uint8_t prefix_len; /* of the 128 bits, so an IPv4 /24 is 120; zero: all is on the link */
+};
+
+struct port {
+	const struct port_ops *ops;
+	char name[128];
+	struct port_address address;
+	uint8_t mac[MAC_BYTES];
+	unsigned int queues;
+	uint32_t ip_mtu;   /* the largest IP packet */
+	uint32_t rx_depth; /* frames that a peer may have in flight without overrunning a queue */
+	uint64_t link_bps; /* zero if there is no wire to limit it */
+	int numa_node;	   /* -1 if unknown */
+	int ifindex;	   /* the kernel's interface, or 0 */
+	bool derived_macs; /* no ARP: every MAC is gid_derive_mac() of its address */
+	bool prompt_rx;	   /* frames are polled the moment they arrive, as in virtual time */
+};
+
+struct port_config {
+	const char *name; /* the `port` setting */
+	const char *eal;
+	struct port_address address;
+	struct spw_gid last_gid; /* take the first free address up to this one; zero if no range */
+	uint16_t udp_port;
+	uint16_t vlan;
+	unsigned int queues;
+	/* For a driver's own thread to stop all polling, and resume it. Usable until close(). */
+	void (*pause)(void *arg);
+	void (*resume)(void *arg);
+	void *pause_arg;
+};
+
+/* Frames are steered to queue (QPN & PORT_QUEUE_QPN_MASK) where the hardware can. */
+#define PORT_QUEUE_QPN_BITS 4
+#define PORT_QUEUE_QPN_MASK ((1U << PORT_QUEUE_QPN_BITS) - 1)
+
+/* The drivers. Each fails with error_set(). */
+int ethdev_port_open(const struct port_config *config, struct port **port);
+int local_port_open(const struct port_config *config, struct port **port);
+
+#endif

@@ -1,0 +1,466 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/**
+ * Spillway: RDMA over any Ethernet fabric, in user space.
+ *
+ * Calls return zero or a count on success and a negative errno on failure. A failed call changes
+ * nothing, and spw_last_error() says what was wrong. Any thread may make any call, except on an
+ * object that another thread is destroying. Set the `size` member of a struct that has one to its
+ * sizeof: later releases only append members, and take those a program lacks as zero. Integers
+ * are in host byte order.
+ */
+#ifndef SPILLWAY_H
+#define SPILLWAY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+#define SPW_MAX_MSG_BYTES    (UINT32_C(1) << 31)
+#define SPW_MAX_SGE	     16
+#define SPW_MAX_INLINE_BYTES 1024
+#define SPW_MAX_QUEUE_DEPTH  32768
+#define SPW_MAX_CQ_DEPTH     (1 << 22)
+#define SPW_MAX_RD_ATOMIC    16
+#define SPW_MAX_QPS	     131072
+#define SPW_MAX_MRS	     (1 << 20)
+#define SPW_MAX_WORKERS	     16
+/** A UD receive buffer starts with this many bytes of network header, as in verbs. */
+#define SPW_GRH_BYTES	   40
+#define SPW_GID_TEXT_BYTES 46
+
+struct spw_settings;
+struct spw_device;
+struct spw_channel;
+struct spw_pd;
+struct spw_mr;
+struct spw_cq;
+struct spw_srq;
+struct spw_ah;
+struct spw_qp;
+struct spw_conn;
+
+/* Diagnostics */
+
+const char *spw_version(void);
+
+/** Why this thread's latest failed call failed. Valid until its next call. */
+const char *spw_last_error(void);
+
+enum spw_log_level { SPW_LOG_ERROR, SPW_LOG_WARNING, SPW_LOG_INFO };
+
+typedef void spw_log_fn(void *arg, enum spw_log_level level, const char *line);
+
+/** Send log lines to `fn`, which must not call the library. NULL restores standard error. */
+void spw_log_redirect(spw_log_fn *fn, void *arg);
+
+/* Addresses */
+
+/** An IPv6 address, or an IPv4 address mapped into one (::ffff:a.b.c.d). */
+struct spw_gid {
+	uint8_t raw[16];
+};
+
+int spw_gid_parse(const char *text, struct spw_gid *gid);
+/** Returns `text`. */
+const char *spw_gid_format(const struct spw_gid *gid, char text[SPW_GID_TEXT_BYTES]);
+
+/** Where packets go. Zero in a field other than `gid` selects the device's default. */
+struct spw_route {
+	struct spw_gid gid;
+	uint32_t flow_label;
+	uint8_t traffic_class;
+	uint8_t hop_limit;
+};
+
+/* Settings */
+
+/** An empty set. What it leaves unset comes from SPILLWAY_NAME, the `config` file, or defaults. */
+int spw_settings_create(struct spw_settings **settings);
+void spw_settings_destroy(struct spw_settings *settings);
+
+/**
+ * @retval -ENOENT  No such setting.
+ * @retval -EINVAL  The value is malformed or out of range.
+ */
+int spw_settings_set(struct spw_settings *settings, const char *name, const char *value);
+
+/* Devices */
+
+struct spw_device_attr {
+	size_t size;
+	char port[128];
+	struct spw_gid gid;
+	struct spw_gid link_local_gid;
+	uint8_t mac[6];
+	bool link_up;
+	uint32_t mtu;	   /**< The largest path MTU. */
+	uint32_t workers;  /**< Zero when callers drive progress. */
+	int32_t ifindex;   /**< The kernel interface beneath the port, or 0. */
+	uint64_t link_bps; /**< Zero when the port has no fixed rate. */
+};
+
+/** Open a port. `settings` may be NULL, and may be destroyed afterwards. */
+int spw_device_open(const struct spw_settings *settings, struct spw_device **device);
+
+/** Close the device and destroy everything still open on it. Does nothing in a forked child. */
+void spw_device_close(struct spw_device *device);
+
+int spw_device_query(struct spw_device *device, struct spw_device_attr *attr);
+
+/** Move packets now, without waiting. Optional: it cuts latency for a thread that polls memory. */
+void spw_device_progress(struct spw_device *device);
+
+/** Read counter `index`, from 0 up. The name is static. Returns -ENOENT past the last. */
+int spw_device_counter(struct spw_device *device, unsigned int index, const char **name,
+		       uint64_t *value);
+
+/* Events */
+
+enum spw_event_type {
+	SPW_EVENT_CQ_READY,	    /**< An armed CQ got a completion. */
+	SPW_EVENT_QP_FATAL,	    /**< The QP failed; its completions say why. */
+	SPW_EVENT_QP_REQUEST_ERROR, /**< The peer sent an invalid request. */
+	SPW_EVENT_QP_ACCESS_ERROR,  /**< The peer used a bad key, address or right. */
+	SPW_EVENT_QP_FIRST_PACKET,  /**< A request arrived in state RTR. */
+	SPW_EVENT_QP_DRAINED,	    /**< In state SQD, nothing is in flight any more. */
+	SPW_EVENT_QP_LAST_RECEIVE,  /**< A failed QP will take no more from its SRQ. */
+	SPW_EVENT_SRQ_LIMIT,
+	SPW_EVENT_LINK_UP,
+	SPW_EVENT_LINK_DOWN,
+	SPW_EVENT_CONN_REQUEST, /**< `object` is a new connection: accept or reject it. */
+	SPW_EVENT_CONN_REPLY,	/**< Accepted; only for a connection whose QP the caller moves. */
+	SPW_EVENT_CONN_ESTABLISHED,
+	SPW_EVENT_CONN_REJECTED,
+	SPW_EVENT_CONN_TIMEOUT,
+	SPW_EVENT_CONN_DISCONNECTED,
+};
+
+struct spw_event {
+	enum spw_event_type type;
+	void *object;  /**< The CQ, QP, SRQ, device or connection. */
+	void *context; /**< What the program attached to that object. */
+};
+
+/** A queue of events with a descriptor that is readable while one waits. */
+int spw_channel_create(struct spw_device *device, struct spw_channel **channel);
+/** @retval -EBUSY  An object still reports to it. */
+int spw_channel_destroy(struct spw_channel *channel);
+/** For poll() or epoll only. The channel owns it; the program may change its O_NONBLOCK flag. */
+int spw_channel_fd(const struct spw_channel *channel);
+
+/**
+ * Take the next event, waiting up to `timeout_ms` (negative: for ever). Destroying an object
+ * withdraws its waiting events.
+ *
+ * @retval -EAGAIN  None came in time.
+ * @retval -EINTR   A signal arrived.
+ */
+int spw_channel_get(struct spw_channel *channel, struct spw_event *event, int timeout_ms);
+
+/** The device's own channel, which gets QP, SRQ and link events. */
+struct spw_channel *spw_device_channel(struct spw_device *device);
+
+/* Memory */
+
+enum spw_access {
+	SPW_ACCESS_LOCAL_WRITE = 1 << 0,
+	SPW_ACCESS_REMOTE_WRITE = 1 << 1,
+	SPW_ACCESS_REMOTE_READ = 1 << 2,
+	SPW_ACCESS_REMOTE_ATOMIC = 1 << 3,
+	/** A peer's SPW_OP_SEND_INV may end remote access to the region. */
+	SPW_ACCESS_REMOTE_INVALIDATE = 1 << 4,
+};
+
+int spw_pd_create(struct spw_device *device, struct spw_pd **pd);
+/** @retval -EBUSY  A region, QP, SRQ or address handle still belongs to it. */
+int spw_pd_destroy(struct spw_pd *pd);
+
+/** Register memory. Nothing is pinned or mapped, so it must stay mapped until deregistered. */
+int spw_mr_register(struct spw_pd *pd, void *addr, size_t length, unsigned int access,
+		    struct spw_mr **mr);
+/** The same, but work requests, local and remote, address the first byte as `iova`. */
+int spw_mr_register_at(struct spw_pd *pd, void *addr, size_t length, uint64_t iova,
+		       unsigned int access, struct spw_mr **mr);
+/** Once this returns, the library no longer touches the region. */
+int spw_mr_deregister(struct spw_mr *mr);
+/** One key serves for local and remote access. */
+uint32_t spw_mr_key(const struct spw_mr *mr);
+
+/* Completions */
+
+enum spw_opcode {
+	SPW_OP_SEND,
+	SPW_OP_SEND_IMM,
+	SPW_OP_SEND_INV,
+	SPW_OP_WRITE,
+	SPW_OP_WRITE_IMM,
+	SPW_OP_READ,
+	SPW_OP_COMPARE_SWAP,
+	SPW_OP_FETCH_ADD,
+	/* In completions only. */
+	SPW_OP_RECV,
+	SPW_OP_RECV_WRITE_IMM,
+};
+
+enum spw_status {
+	SPW_OK,
+	SPW_FLUSHED,
+	SPW_LOCAL_LENGTH_ERROR,
+	SPW_LOCAL_PROTECTION_ERROR,
+	SPW_BAD_RESPONSE,
+	SPW_REMOTE_INVALID_REQUEST,
+	SPW_REMOTE_ACCESS_ERROR,
+	SPW_REMOTE_OPERATION_ERROR,
+	SPW_RETRIES_EXCEEDED,
+	SPW_RNR_RETRIES_EXCEEDED,
+};
+
+enum spw_wc_flags {
+	SPW_WC_IMM = 1 << 0,	     /**< `imm` is the sender's immediate. */
+	SPW_WC_INVALIDATED = 1 << 1, /**< `imm` is the key that was invalidated. */
+	SPW_WC_GRH = 1 << 2,	     /**< UD: the buffer and `length` include the network header. */
+	SPW_WC_IPV4 = 1 << 3,	     /**< That header is IPv4, in its last 20 bytes. */
+	SPW_WC_SOLICITED = 1 << 4,
+};
+
+struct spw_wc {
+	uint64_t id;
+	uint32_t length;
+	uint32_t imm;
+	uint32_t qpn;
+	uint32_t src_qpn;
+	uint8_t status; /**< enum spw_status */
+	uint8_t opcode; /**< enum spw_opcode */
+	uint8_t flags;	/**< enum spw_wc_flags */
+	uint8_t reserved[5];
+};
+
+const char *spw_status_name(enum spw_status status);
+
+struct spw_cq_attr {
+	size_t size;
+	uint32_t depth;		     /**< A full CQ holds work back; it loses nothing. */
+	struct spw_channel *channel; /**< Gets SPW_EVENT_CQ_READY. May be NULL. */
+	void *context;
+};
+
+int spw_cq_create(struct spw_device *device, const struct spw_cq_attr *attr, struct spw_cq **cq);
+/** @retval -EBUSY  A QP still uses it. */
+int spw_cq_destroy(struct spw_cq *cq);
+/** @retval -EINVAL  More than `depth` completions are waiting. */
+int spw_cq_resize(struct spw_cq *cq, uint32_t depth);
+
+/** Take up to `max` completions without waiting, and return how many. */
+int spw_cq_poll(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max);
+
+/**
+ * The same, but sleep up to `timeout_ms` (negative: for ever) for the first. Returns 0 if none
+ * came.
+ *
+ * @retval -EINVAL  The CQ has a channel: wait on that instead.
+ * @retval -EINTR   A signal arrived.
+ */
+int spw_cq_wait(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max, int timeout_ms);
+
+/** Ask for one event at the next completion. Poll afterwards: earlier ones raise none. */
+int spw_cq_arm(struct spw_cq *cq, bool solicited_only);
+
+/* Work requests */
+
+struct spw_sge {
+	uint64_t addr;
+	uint32_t length;
+	uint32_t key;
+};
+
+enum spw_send_flags {
+	SPW_SEND_FENCE = 1 << 0, /**< Start only once earlier READs and atomics have completed. */
+	SPW_SEND_SIGNALED = 1 << 1,
+	SPW_SEND_SOLICITED = 1 << 2,
+	SPW_SEND_INLINE = 1 << 3, /**< Copy the bytes during the call; keys are ignored. */
+};
+
+struct spw_send_wr {
+	uint64_t id;
+	const struct spw_sge *sges;
+	uint32_t num_sge;
+	uint16_t opcode; /**< enum spw_opcode */
+	uint16_t flags;	 /**< enum spw_send_flags */
+	uint64_t remote_addr;
+	uint32_t remote_key; /**< Also the key that SPW_OP_SEND_INV invalidates. */
+	uint32_t imm;
+	uint64_t operand; /**< What an atomic adds, or swaps in. */
+	uint64_t compare;
+	/* UD only. */
+	const struct spw_ah *ah;
+	uint32_t remote_qpn;
+	uint32_t remote_qkey;
+};
+
+struct spw_recv_wr {
+	uint64_t id;
+	const struct spw_sge *sges;
+	uint32_t num_sge;
+};
+
+/* Shared receive queues and address handles */
+
+struct spw_srq_attr {
+	size_t size;
+	uint32_t depth;
+	uint32_t max_sge;
+	uint32_t limit; /**< Raise SPW_EVENT_SRQ_LIMIT, once, when fewer remain. Zero: never. */
+	void *context;
+};
+
+int spw_srq_create(struct spw_pd *pd, const struct spw_srq_attr *attr, struct spw_srq **srq);
+/** @retval -EBUSY  A QP still uses it. */
+int spw_srq_destroy(struct spw_srq *srq);
+int spw_srq_query(struct spw_srq *srq, struct spw_srq_attr *attr);
+int spw_srq_arm(struct spw_srq *srq, uint32_t limit);
+/** As spw_qp_post_recv(). */
+int spw_srq_post_recv(struct spw_srq *srq, const struct spw_recv_wr *wrs, unsigned int count);
+
+/** A UD destination. It may be destroyed as soon as the post that names it returns. */
+int spw_ah_create(struct spw_pd *pd, const struct spw_route *route, struct spw_ah **ah);
+int spw_ah_destroy(struct spw_ah *ah);
+
+/* Queue pairs */
+
+enum spw_qp_type { SPW_QP_RC, SPW_QP_UC, SPW_QP_UD };
+
+enum spw_qp_state {
+	SPW_QP_RESET,
+	SPW_QP_INIT,
+	SPW_QP_RTR,
+	SPW_QP_RTS,
+	SPW_QP_SQD,
+	SPW_QP_ERROR,
+};
+
+struct spw_qp_init_attr {
+	size_t size;
+	enum spw_qp_type type;
+	struct spw_cq *send_cq;
+	struct spw_cq *recv_cq;
+	struct spw_srq *srq; /**< May be NULL. */
+	uint32_t send_depth;
+	uint32_t recv_depth;
+	uint32_t max_send_sge; /**< Zero means one. */
+	uint32_t max_recv_sge; /**< Zero means one. */
+	uint32_t max_inline;
+	bool signal_all;
+	void *context;
+};
+
+enum spw_qp_attr_mask {
+	SPW_QP_ATTR_STATE = 1 << 0,
+	SPW_QP_ATTR_ACCESS = 1 << 1,
+	SPW_QP_ATTR_QKEY = 1 << 2,
+	SPW_QP_ATTR_ROUTE = 1 << 3,
+	SPW_QP_ATTR_MTU = 1 << 4,
+	SPW_QP_ATTR_REMOTE_QPN = 1 << 5,
+	SPW_QP_ATTR_RECV_PSN = 1 << 6,
+	SPW_QP_ATTR_SEND_PSN = 1 << 7,
+	SPW_QP_ATTR_TIMEOUT = 1 << 8,
+	SPW_QP_ATTR_RETRIES = 1 << 9,
+	SPW_QP_ATTR_RNR_RETRIES = 1 << 10,
+	SPW_QP_ATTR_RNR_TIMER = 1 << 11,
+	SPW_QP_ATTR_MAX_RD_ATOMIC = 1 << 12,
+	SPW_QP_ATTR_MAX_DEST_RD_ATOMIC = 1 << 13,
+};
+
+/** A new QP has working defaults for all but the route, remote QPN, PSNs and Q_Key. */
+struct spw_qp_attr {
+	size_t size;
+	enum spw_qp_state state;
+	uint32_t access; /**< The remote rights of enum spw_access that this QP honours. */
+	uint32_t qkey;
+	struct spw_route route;
+	uint32_t mtu; /**< Bytes: 256, 512, 1024, 2048 or 4096. */
+	uint32_t remote_qpn;
+	uint32_t recv_psn;
+	uint32_t send_psn;
+	uint8_t timeout;     /**< 4.096 us times two to this power; zero waits for ever. */
+	uint8_t retries;     /**< 0 to 7. */
+	uint8_t rnr_retries; /**< 0 to 7; 7 waits for ever. */
+	uint8_t rnr_timer;   /**< The InfiniBand code, 0 to 31. */
+	uint8_t max_rd_atomic;
+	uint8_t max_dest_rd_atomic;
+};
+
+/** What the other end needs in order to connect. Plain bytes: send it as it is. */
+struct spw_qp_address {
+	uint8_t bytes[32];
+};
+
+enum spw_format { SPW_FORMAT_UNDECIDED, SPW_FORMAT_STANDARD, SPW_FORMAT_SPRAYED };
+
+struct spw_qp_stats {
+	size_t size;
+	enum spw_format format; /**< Of this QP's requests; settled by its first. */
+	uint32_t paths_used;
+	uint32_t paths_retired;
+	uint32_t reorder_depth; /**< The furthest a packet has arrived ahead of a gap. */
+	uint64_t packets;	/**< Request packets sent and response packets asked for. */
+	uint64_t retransmits;	/**< Those of them that were repeats. */
+	uint64_t placed_early;	/**< Packets placed in memory ahead of a gap. */
+	uint64_t bytes_sent;
+	uint64_t bytes_received;
+	uint64_t ecn_marks; /**< Marked packets among `packets`, as far as the QP has learnt. */
+	uint64_t cnps_sent;
+	uint64_t cnps_received;
+	uint64_t rnr_waits;
+	uint64_t timeouts;
+	uint64_t rtt_ns;
+	uint64_t window_bytes;
+};
+
+int spw_qp_create(struct spw_pd *pd, const struct spw_qp_init_attr *attr, struct spw_qp **qp);
+/** Work in flight is abandoned without completions. */
+int spw_qp_destroy(struct spw_qp *qp);
+uint32_t spw_qp_number(const struct spw_qp *qp);
+
+/** Change the attributes named in `mask`, by the state rules of verbs. */
+int spw_qp_modify(struct spw_qp *qp, const struct spw_qp_attr *attr, unsigned int mask);
+int spw_qp_query(struct spw_qp *qp, struct spw_qp_attr *attr);
+int spw_qp_stats(struct spw_qp *qp, struct spw_qp_stats *stats);
+
+/** Why the QP failed, in a sentence that lives as long as it stays failed; NULL if it has not. */
+const char *spw_qp_failure(struct spw_qp *qp);
+
+void spw_qp_address(struct spw_qp *qp, struct spw_qp_address *address);
+/** Take an RC or UC QP from RESET or INIT to RTS, at the smaller of the two ends' MTUs. */
+int spw_qp_connect(struct spw_qp *qp, const struct spw_qp_address *peer);
+
+/**
+ * Queue `count` requests in order, and return how many were queued. The error for the first that
+ * was not comes from posting it again.
+ *
+ * Buffers belong to the library until the request, or a later one, completes. Bytes may land in
+ * any order, but a message's last 64 land last. A bad local key gives an error completion.
+ *
+ * @retval -EAGAIN      The queue is full. Poll, then try again.
+ * @retval -EMSGSIZE    Longer than SPW_MAX_MSG_BYTES, the inline limit, or on UD the MTU.
+ * @retval -EOPNOTSUPP  This type of QP lacks the operation.
+ * @retval -ENOTCONN    The QP has not reached RTS.
+ * @retval -EINVAL      Another field is out of range.
+ */
+int spw_qp_post_send(struct spw_qp *qp, const struct spw_send_wr *wrs, unsigned int count);
+
+/** The same for receives, which may be posted in any state. */
+int spw_qp_post_recv(struct spw_qp *qp, const struct spw_recv_wr *wrs, unsigned int count);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

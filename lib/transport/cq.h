@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Completion queues: a single-producer ring for each engine that feeds one. */
+#ifndef SPW_TRANSPORT_CQ_H
+#define SPW_TRANSPORT_CQ_H
+
+#include "transport/notice.h"
+#include "util/spinlock.h"
+
+enum cq_arming { CQ_UNARMED, CQ_ARMED_SOLICITED, CQ_ARMED };
+
+struct cq_ring {
+	/* The engine's. */
+	_Alignas(CACHE_LINE_BYTES) _Atomic uint32_t tail;
+	uint32_t known_head; /* spares it the consumer's cache line until the ring looks full */
+	uint32_t mask;
+	bool urgent; /* a solicited or failed completion came in this poll */
+	struct spw_wc *entries;
+	struct cq *cq;
+	struct link touched; /* on the shard's list until the poll ends */
+	struct notice notice;
+	/* The consumer's. */
+	_Alignas(CACHE_LINE_BYTES) _Atomic uint32_t head;
+};
+
+struct cq {
+	struct cq_ring *_Atomic rings[SPW_MAX_WORKERS];
+	_Atomic uint32_t engines; /* a bit for each ring that exists */
+	uint32_t depth;
+	_Atomic uint8_t arming;
+	_Alignas(CACHE_LINE_BYTES) struct spinlock lock; /* among consumers */
+	unsigned int next_ring;
+};
+
+void cq_init(struct cq *cq, uint32_t depth);
+void cq_fini(struct cq *cq);
+/* The ring for an engine, made on first use; NULL with error_set(). One caller at a time. */
+struct cq_ring *cq_attach(struct cq *cq, unsigned int engine);
+/* The caller has stopped every engine. */
+int cq_resize(struct cq *cq, uint32_t depth);
+unsigned int cq_poll(struct cq *cq, struct spw_wc *wcs, unsigned int max);
+void cq_arm(struct cq *cq, enum cq_arming arming);
+
+/* The entry to fill next, or NULL if the ring is full. */
+static inline struct spw_wc *
+cq_ring_reserve(struct cq_ring *ring)
+{
+	uint32_t tail = atomic_load_explicit(&ring->tail, memory_order_relaxed);
+
+	if (UNLIKELY(tail - ring->known_head > ring->mask)) {
+		/* Pairs with the release in cq_poll(): the entry has been copied out. */
+		ring->known_head = atomic_load_explicit(&ring->head, memory_order_acquire);
+		if (tail - ring->known_head > ring->mask)
+			return NULL;
+	}
+	return &ring->entries[tail & ring->mask];
+}
+
+static inline void
+cq_ring_publish(struct cq_ring *ring, struct link *touched, bool urgent)
+{
+	uint32_t tail = atomic_load_explicit(&ring->tail, memory_order_relaxed);
+
+	/* Releases the entry, and the payload that it announces, to cq_poll(). */
+	atomic_store_explicit(&ring->tail, tail + 1, memory_order_release);
+	ring->urgent |= urgent;
+	list_append(touched, &ring->touched);
+}
+
+/* Ends a poll: empties `touched`, raising SPW_EVENT_CQ_READY (object: the cq) for the armed. */
+void cq_announce(struct link *touched, struct link *notices);
+
+#endif

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* RoCEv2 frames, standard and sprayed, to and from plain structs. */
+#ifndef SPW_WIRE_PACKET_H
+#define SPW_WIRE_PACKET_H
+
+#include "wire/drop.h"
+#include "wire/gid.h"
+#include "wire/icrc.h"
+#include "wire/opcode.h"
+
+enum {
+	ETH_BYTES = 14,
+	VLAN_BYTES = 4,
+	IPV4_BYTES = 20,
+	IPV6_BYTES = 40,
+	UDP_BYTES = 8,
+	ETHER_IPV4 = 0x0800,
+	ETHER_ARP = 0x0806,
+	ETHER_VLAN = 0x8100,
+	ETHER_IPV6 = 0x86dd,
+	ROCE_UDP_PORT = 4791,
+	ROCE_SOURCE_PORT_BASE = 0xc000,
+	MIN_MTU = 256,
+	MAX_MTU = 4096,
+	/* The most that follows the IP header, beside the payload. */
+	MAX_TRANSPORT_OVERHEAD =
+		UDP_BYTES + BTH_BYTES + SPRAY_BYTES + RETH_BYTES + IMM_BYTES + ICRC_BYTES,
+	MAX_FRAME_BYTES = ETH_BYTES + VLAN_BYTES + IPV6_BYTES + MAX_TRANSPORT_OVERHEAD + MAX_MTU,
+	PSN_MASK = 0xffffff,
+	QPN_MASK = 0xffffff,
+	ECN_MASK = 3,
+	ECN_CAPABLE = 2,
+	ECN_MARKED = 3,
+};
+
+enum packet_flags {
+	PACKET_ACK_REQUEST = 1 << 0,
+	PACKET_BECN = 1 << 1,
+	PACKET_MIGRATED = 1 << 6,
+	PACKET_SOLICITED = 1 << 7,
+};
+
+enum spray_flags {
+	SPRAY_ATTEMPT_MASK = 3,	 /* counts sends of this PSN; feedback echoes it */
+	SPRAY_ORDERED = 1 << 2,	 /* must not be placed ahead of a gap */
+	SPRAY_HAS_TAIL = 1 << 3, /* a SEND packet, not the last, with some of the last 64 bytes */
+};
+
+/* The transport headers. Only those in the opcode's row are read or written. */
+struct packet {
+	const uint8_t *payload;
+	uint32_t payload_len;
+	uint32_t qpn;
+	uint32_t psn;
+	uint16_t entropy; /* the UDP source port, which picks the path */
+	uint8_t opcode;
+	uint8_t flags;
+	/* Spray header; docs/wire-format.md says what each opcode keeps in `offset` and `aux`. */
+	uint32_t tag;
+	uint32_t offset;
+	uint32_t aux;
+	uint8_t spray_flags;
+	/* AETH */
+	uint8_t syndrome;
+	uint32_t msn;
+	/* RETH, and the atomic headers, whose result is in `operand`. */
+	uint32_t rkey;
+	uint64_t va;
+	uint32_t length;
+	uint32_t imm; /* or the key to invalidate */
+	uint64_t operand;
+	uint64_t compare;
+	/* DETH */
+	uint32_t qkey;
+	uint32_t src_qpn;
+};
+
+/* The Ethernet and IP headers of a received frame. */
+struct envelope {
+	const uint8_t *frame;
+	const uint8_t *ip;
+	struct spw_gid src;
+	struct spw_gid dst;
+	uint32_t icrc_offset; /* from `ip` */
+	uint16_t vlan;	      /* 0 if untagged */
+	uint8_t traffic_class;
+	bool ipv6;
+};
+
+struct route_attr {
+	uint8_t src_mac[MAC_BYTES];
+	uint8_t dst_mac[MAC_BYTES];
+	struct spw_gid src;
+	struct spw_gid dst;
+	uint32_t flow_label; /* zero: follow each packet's entropy */
+	uint16_t vlan_tci;   /* zero: untagged */
+	uint16_t ip_id;
+	uint16_t udp_port;
+	uint8_t traffic_class;
+	uint8_t hop_limit;
+};
+
+/* Headers through UDP, ready to copy in front of each packet. They start with the next hop's MAC.
+ */
+struct route {
+	uint8_t headers[ETH_BYTES + VLAN_BYTES + IPV6_BYTES + UDP_BYTES];
+	uint8_t ip_offset;
+	uint8_t bth_offset;
+	bool ipv6;
+	bool label_by_entropy;
+	uint32_t checksum_base; /* the IPv4 header's sum, without its length */
+	const struct icrc_kernel *icrc;
+};
+
+void route_init(struct route *route, const struct route_attr *attr);
+
+/*
+ * Writes a whole frame and returns its length. `frame` must have 64 bytes to spare after it. The
+ * payload may already be in place, at packet_payload_at().
+ */
+uint32_t packet_build(uint8_t *frame, const struct route *route, const struct packet *packet);
+
+static inline uint8_t *
+packet_payload_at(uint8_t *frame, const struct route *route, uint8_t opcode)
+{
+	return frame + route->bth_offset + op_table[opcode].header_bytes;
+}
+
+/* Checks and decodes all but the ICRC. Each field is read once, so the frame may be shared. */
+enum drop packet_parse(const uint8_t *frame, uint32_t len, uint16_t udp_port,
+		       struct envelope *envelope, struct packet *packet);
+
+static inline bool
+packet_icrc_ok(const struct icrc_kernel *icrc, const struct envelope *envelope)
+{
+	uint32_t stored;
+
+	memcpy(&stored, envelope->ip + envelope->icrc_offset, sizeof(stored));
+	return icrc->sum(envelope->ip, envelope->icrc_offset, envelope->ipv6) == stored;
+}
+
+static inline const uint8_t *
+envelope_src_mac(const struct envelope *envelope)
+{
+	return envelope->frame + MAC_BYTES;
+}
+
+/* The 64-bit PSN nearest to `near` whose low 24 bits are `psn`. */
+static inline uint64_t
+psn_expand(uint32_t psn, uint64_t near)
+{
+	return near + (uint64_t)((int32_t)((psn - (uint32_t)near) << 8) >> 8);
+}
+
+#endif

@@ -1,0 +1,36 @@
+project('spillway', 'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=2', 'debug=true'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes',
+  language: 'c')
+
+# Each layer adds its files and what they link with.
+lib_include = include_directories('lib')
+lib_sources = []
+lib_deps = [dependency('threads'), cc.find_library('m')]
+lib_parts = []
+
+foreach dir : ['lib/util', 'lib/wire', 'lib/port', 'lib/net', 'lib/cc', 'lib/path', 'lib/transport',
+               'lib/cm', 'lib/engine', 'lib/runtime', 'drivers/ethdev', 'drivers/local']
+  if fs.exists(dir / 'meson.build')
+    subdir(dir)
+  endif
+endforeach
+
+# With its internal symbols in reach, for the command and the tests.
+internal_lib = static_library('spillway-internal', lib_sources,
+  include_directories: lib_include, dependencies: lib_deps, link_whole: lib_parts,
+  gnu_symbol_visibility: 'hidden', pic: true)
+internal_dep = declare_dependency(link_with: internal_lib, include_directories: lib_include,
+  dependencies: lib_deps)
+
+foreach dir : ['lib', 'drivers/sim', 'lib/verbs', 'apps', 'examples', 'test']
+  if fs.exists(dir / 'meson.build')
+    subdir(dir)
+  endif
+endforeach

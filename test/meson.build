@@ -1,0 +1,9 @@
+cmocka_dep = dependency('cmocka')
+test_include = include_directories('.')
+
+foreach dir : ['support', 'util', 'wire', 'port', 'net', 'cc', 'path', 'transport', 'cm', 'engine',
+               'runtime', 'drivers', 'sim', 'apps', 'verbs', 'examples', 'fuzz']
+  if fs.exists(dir / 'meson.build')
+    subdir(dir)
+  endif
+endforeach
