@@ -3,23 +3,37 @@
 #ifndef SPW_CC_CC_H
 #define SPW_CC_CC_H
 
+#include "cc/dcqcn.h"
 #include "cc/feedback.h"
+#include "cc/hybrid.h"
+#include "cc/params.h"
 
-/* Headers, ICRC, FCS, preamble and gap of a sprayed WRITE over IPv4. */
-#define CC_PACKET_OVERHEAD 110
+struct cc;
 
-enum cc_kind { CC_HYBRID, CC_DCQCN, CC_NONE };
-
-struct cc_params {
-	enum cc_kind kind;
-	uint64_t link_bps; /* zero if unknown */
-	uint32_t mtu;
-	bool sprayed; /* marks come as feedback, not as CNPs */
-	uint64_t seed;
+/* A controller. Each callback does what the cc_ function of that name says; all but one may be
+ * NULL. */
+struct cc_ops {
+	void (*init)(struct cc *cc, const struct cc_params *params);
+	uint64_t (*allowance)(struct cc *cc, uint64_t inflight_bytes, uint64_t now_ns,
+			      uint64_t *wake_ns);
+	void (*on_send)(struct cc *cc, uint64_t bytes, uint64_t now_ns);
+	void (*on_feedback)(struct cc *cc, const struct feedback *feedback);
+	void (*on_loss)(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns);
+	void (*on_cnp)(struct cc *cc, uint64_t now_ns);
 };
 
+extern const struct cc_ops hybrid_ops;
+extern const struct cc_ops dcqcn_ops;
+
+#define CC_UNLIMITED_BYTES UINT32_MAX
+
 struct cc {
-	uint64_t window_bytes;
+	const struct cc_ops *ops;
+	uint64_t window_bytes; /* for others to read; CC_UNLIMITED_BYTES if it keeps none */
+	union {
+		struct hybrid hybrid;
+		struct dcqcn dcqcn;
+	};
 };
 
 void cc_init(struct cc *cc, const struct cc_params *params);
@@ -28,12 +42,40 @@ void cc_init(struct cc *cc, const struct cc_params *params);
  * How many bytes may start now; the packet that crosses the figure still goes whole. If zero,
  * *wake_ns is when pacing allows more, or NEVER if only feedback will.
  */
-uint64_t cc_allowance(struct cc *cc, uint64_t inflight_bytes, uint64_t now_ns, uint64_t *wake_ns);
+static inline uint64_t
+cc_allowance(struct cc *cc, uint64_t inflight_bytes, uint64_t now_ns, uint64_t *wake_ns)
+{
+	*wake_ns = NEVER;
+	return cc->ops->allowance(cc, inflight_bytes, now_ns, wake_ns);
+}
 
 /* Once for each run of packets sent. */
-void cc_on_send(struct cc *cc, uint64_t bytes, uint64_t now_ns);
-void cc_on_feedback(struct cc *cc, const struct feedback *feedback);
-void cc_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns);
-void cc_on_cnp(struct cc *cc, uint64_t now_ns);
+static inline void
+cc_on_send(struct cc *cc, uint64_t bytes, uint64_t now_ns)
+{
+	if (cc->ops->on_send != NULL)
+		cc->ops->on_send(cc, bytes, now_ns);
+}
+
+static inline void
+cc_on_feedback(struct cc *cc, const struct feedback *feedback)
+{
+	if (cc->ops->on_feedback != NULL)
+		cc->ops->on_feedback(cc, feedback);
+}
+
+static inline void
+cc_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns)
+{
+	if (cc->ops->on_loss != NULL)
+		cc->ops->on_loss(cc, bytes, sent_ns, now_ns);
+}
+
+static inline void
+cc_on_cnp(struct cc *cc, uint64_t now_ns)
+{
+	if (cc->ops->on_cnp != NULL)
+		cc->ops->on_cnp(cc, now_ns);
+}
 
 #endif

@@ -7,8 +7,29 @@
 
 #define PATH_COUNT 256
 
+#define PATH_REUSE_SLOTS 128
+
+struct path_state {
+	uint8_t rest : 4;   /* turns that it will miss */
+	uint8_t losses : 2; /* since it last delivered */
+	uint8_t used : 1;
+};
+
 struct path_set {
-	uint64_t rand;
+	uint32_t typical_rtt_ns;
+	uint16_t first_port;
+	uint16_t used;
+	uint16_t retired;
+	uint16_t probe_gap; /* in packets */
+	uint16_t until_probe;
+	uint8_t until_explore;
+	uint8_t cursor;
+	uint8_t probe_cursor;
+	/* A queue of the paths that have just delivered a packet in good time. */
+	uint8_t reuse_head;
+	uint8_t reuse_count;
+	uint8_t reuse[PATH_REUSE_SLOTS];
+	struct path_state paths[PATH_COUNT];
 };
 
 void path_set_init(struct path_set *set, uint64_t seed);

@@ -1,0 +1,1 @@
+lib_sources += files('cc.c', 'dcqcn.c', 'hybrid.c')
