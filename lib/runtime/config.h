@@ -34,6 +34,8 @@ int config_set(struct config *config, const char *name, const char *value);
 /* Defaults, then the `config` file, then the environment, then `settings`, which may be NULL. */
 int config_resolve(struct config *config, const struct spw_settings *settings);
 
+#define SETTING_COUNT 16
+
 struct setting_info {
 	const char *name;
 	const char *values;
@@ -43,7 +45,12 @@ struct setting_info {
 
 /* For --help: each setting in turn, NULL past the last. */
 const struct setting_info *setting_info_at(unsigned int index);
-/* The text that is in force for a setting and where it came from; -ENOENT if it has its default. */
+/* -ENOENT, with a suggestion, if there is no such setting. */
+int setting_index(const char *name);
+/*
+ * The text that is in force for a setting and where it came from: "program", "environment" or
+ * "file". -ENOENT if it has its default.
+ */
 int settings_lookup(const struct spw_settings *settings, const char *name, char *value, size_t size,
 		    const char **origin);
 
