@@ -10,7 +10,7 @@
 /* Each returns the value to store, little-endian, after the pad. */
 struct icrc_kernel {
 	const char *name;
-	/* `len` runs from the IP header through the pad, and covers at least the BTH. */
+	/* `len` runs from the IP header through the pad: whole words, and at least the BTH. */
 	uint32_t (*sum)(const uint8_t *ip, size_t len, bool ipv6);
 	/*
 	 * Appends `payload`, and zeros up to a multiple of four, to `header_len` bytes of headers
