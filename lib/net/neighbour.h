@@ -7,6 +7,11 @@
 #include "port/txq.h"
 #include "util/timer.h"
 
+/* Hosts that we send to, hosts that have only asked for us, and hosts that we are asking for. */
+#define NEIGHBOURS_MAX_USED	 8192
+#define NEIGHBOURS_MAX_OVERHEARD 256
+#define NEIGHBOURS_MAX_SOUGHT	 2048
+
 enum neighbour_state { NEIGHBOUR_READY, NEIGHBOUR_PENDING, NEIGHBOUR_SILENT };
 
 struct neighbours;
