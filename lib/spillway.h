@@ -457,6 +457,113 @@ int spw_qp_post_send(struct spw_qp *qp, const struct spw_send_wr *wrs, unsigned 
 /** The same for receives, which may be posted in any state. */
 int spw_qp_post_recv(struct spw_qp *qp, const struct spw_recv_wr *wrs, unsigned int count);
 
+/*
+ * Connections
+ *
+ * The connection manager finds a QP's peer by IP address and port, and speaks to any RDMA-CM. With
+ * no channel its calls block: a server listens, then loops on spw_conn_next() and
+ * spw_conn_accept(); a client calls spw_conn_connect(). With a channel they return at once, and
+ * events report the outcome. Whichever way a connection ends, its QP goes to state ERROR.
+ */
+
+#define SPW_MAX_CONNS	65536
+#define SPW_MAX_BACKLOG 16384
+/** Room for private data. A datagram service has 180 bytes to ask with, and 136 to answer. */
+#define SPW_CONN_REQUEST_BYTES 56
+#define SPW_CONN_ACCEPT_BYTES  196
+#define SPW_CONN_REJECT_BYTES  148
+
+/** Zero in any member, or no struct at all, selects the default. */
+struct spw_conn_attr {
+	size_t size;
+	/* To listen or connect. A listener's requests start with its channel and context. */
+	struct spw_channel *channel;
+	void *context;
+	uint32_t backlog;    /**< Requests under way at once (1024); more must try again. */
+	uint16_t local_port; /**< Of the end that connects. */
+	bool datagram; /**< Connect nothing: ask for, or give out, a UD QP's number and Q_Key. */
+	/* To connect or accept. */
+	bool qp_has_srq;  /**< See `qpn`. */
+	const void *data; /**< Private data for the peer. */
+	uint32_t data_len;
+	uint32_t timeout_ms; /**< By default, 10 s of silence or 2 minutes in all. */
+	/**
+	 * In place of a QP, for a program that moves its own to what spw_conn_qp_attr() gives: the
+	 * number, and the Q_Key, route, MTU, timeout, retries and READ limits to offer.
+	 */
+	uint32_t qpn;
+	const struct spw_qp_attr *qp_attr;
+};
+
+struct spw_conn_info {
+	size_t size;
+	struct spw_gid peer;
+	uint16_t peer_port;
+	uint16_t local_port;
+	uint16_t reject_reason; /**< InfiniBand's code: 8 for no listener, 28 for the program. */
+	bool peer_has_srq;
+	uint8_t data_len; /**< All the room there was: the wire does not say how much was used. */
+	uint8_t data[SPW_CONN_ACCEPT_BYTES]; /**< From the peer's request or answer. */
+};
+
+/**
+ * Listen at the device's addresses. Port 0 takes a free one, which spw_conn_query() reports.
+ *
+ * @retval -EADDRINUSE  The device already has a listener there.
+ */
+int spw_conn_listen(struct spw_device *device, uint16_t port, const struct spw_conn_attr *attr,
+		    struct spw_conn **listener);
+
+/**
+ * Take the next request from a listener that has no channel, waiting as spw_channel_get() does.
+ * Accept or reject it; either way, destroy it in the end.
+ */
+int spw_conn_next(struct spw_conn *listener, struct spw_conn **conn, int timeout_ms);
+
+/**
+ * Ask `peer` for a connection, and take `qp`, an RC QP in RESET or INIT, to RTS at the smaller of
+ * the two ends' MTUs. `qp` is NULL for a datagram service, or with `attr->qp_attr`. A blocking
+ * call that fails returns what spw_conn_error() would, and leaves no connection.
+ */
+int spw_conn_connect(struct spw_device *device, struct spw_qp *qp, const struct spw_gid *peer,
+		     uint16_t port, const struct spw_conn_attr *attr, struct spw_conn **conn);
+
+/** Accept a request and take `qp` to RTS. A datagram service names a UD QP, which is left alone. */
+int spw_conn_accept(struct spw_conn *conn, struct spw_qp *qp, const struct spw_conn_attr *attr);
+
+/** Refuse a request, or the answer that SPW_EVENT_CONN_REPLY announced. No event follows. */
+int spw_conn_reject(struct spw_conn *conn, const void *data, uint32_t data_len);
+
+/**
+ * For a program that moves its own QP. After SPW_EVENT_CONN_REPLY: the QP is ready, so tell the
+ * peer. After accepting: a message has arrived, so wait no longer for the peer to confirm.
+ */
+int spw_conn_establish(struct spw_conn *conn);
+
+/** Flush the QP and tell the peer; both ends get SPW_EVENT_CONN_DISCONNECTED. May be repeated. */
+int spw_conn_disconnect(struct spw_conn *conn);
+
+/** Free a listener or a connection in any state, without waiting. The peer is told. */
+int spw_conn_destroy(struct spw_conn *conn);
+
+/** Send this connection's events, waiting ones included, to `channel` with `context`. */
+int spw_conn_redirect(struct spw_conn *conn, struct spw_channel *channel, void *context);
+
+int spw_conn_query(struct spw_conn *conn, struct spw_conn_info *info);
+
+/** The QP attributes agreed so far. A datagram service's answer is in `remote_qpn` and `qkey`. */
+int spw_conn_qp_attr(struct spw_conn *conn, struct spw_qp_attr *attr);
+
+/**
+ * Zero unless the connection failed; then spw_last_error() names both ends and the step.
+ *
+ * @retval -ECONNREFUSED  Nobody listens on that port, or the peer said no.
+ * @retval -EHOSTUNREACH  No host answered ARP or neighbour discovery.
+ * @retval -ETIMEDOUT     The peer did not answer in time.
+ * @retval -ECONNABORTED  This end gave up: its QP could not be moved, or was destroyed.
+ */
+int spw_conn_error(struct spw_conn *conn);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus
