@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reaching the real libraries, reporting errors, and waiting as the kernel's descriptors do. */
+#include "verbs/preload.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define LINE_BYTES	      512
+#define MAX_REPORTED_FEATURES 64
+
+void *
+verbs_real_symbol(const char *library, const char *name, void **cache)
+{
+	void *symbol = __atomic_load_n(cache, __ATOMIC_RELAXED);
+
+	if (symbol == NULL) {
+		/* Before glibc 2.36, RTLD_NEXT finds a symbol's oldest version, not its default. */
+		symbol = dlsym(library != NULL ? dlopen(library, RTLD_LAZY) : RTLD_NEXT, name);
+		__atomic_store_n(cache, symbol, __ATOMIC_RELAXED);
+	}
+	return symbol;
+}
+
+int
+verbs_fail(int error, const char *format, ...)
+{
+	char line[LINE_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	fprintf(stderr, "spillway: %s\n", line);
+	errno = error;
+	return error;
+}
+
+int
+verbs_check(const char *call, int result)
+{
+	return result < 0 ? verbs_fail(-result, "%s: %s", call, spw_last_error()) : 0;
+}
+
+static bool
+first_report(const char *feature)
+{
+	static const char *reported[MAX_REPORTED_FEATURES];
+
+	for (size_t i = 0; i < COUNT_OF(reported); i++) {
+		const char *seen = NULL;
+
+		if (__atomic_compare_exchange_n(&reported[i], &seen, feature, false,
+						__ATOMIC_RELAXED, __ATOMIC_RELAXED))
+			return true;
+		if (strcmp(seen, feature) == 0)
+			return false;
+	}
+	return true;
+}
+
+int
+verbs_unsupported(const char *feature)
+{
+	if (first_report(feature))
+		verbs_fail(EOPNOTSUPP, VERBS_DEVICE_NAME " does not support %s", feature);
+	errno = EOPNOTSUPP;
+	return EOPNOTSUPP;
+}
+
+static bool
+is_fault(int signo)
+{
+	return signo == SIGSEGV || signo == SIGBUS || signo == SIGFPE || signo == SIGILL ||
+	       signo == SIGABRT;
+}
+
+/* poll() never restarts and does not name the signal, so ask whether any could end a read(). */
+static bool
+signals_restart(void)
+{
+	for (int signo = 1; signo < NSIG; signo++) {
+		struct sigaction action;
+
+		if (is_fault(signo) || sigaction(signo, NULL, &action) != 0)
+			continue;
+		if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
+		    !(action.sa_flags & SA_RESTART))
+			return false;
+	}
+	return true;
+}
+
+int
+verbs_wait_readable(int fd)
+{
+	struct pollfd waiter = { .fd = fd, .events = POLLIN };
+	int flags = fcntl(fd, F_GETFL);
+
+	if (flags < 0)
+		return errno;
+	if (flags & O_NONBLOCK)
+		return errno = EAGAIN;
+	while (poll(&waiter, 1, -1) < 0) {
+		int error = errno;
+
+		if (error != EINTR || !signals_restart())
+			return errno = error;
+	}
+	return 0;
+}

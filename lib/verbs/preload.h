@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the libibverbs and librdmacm halves of the preload library share. */
+#ifndef SPW_VERBS_PRELOAD_H
+#define SPW_VERBS_PRELOAD_H
+
+#include <infiniband/verbs.h>
+
+#include "spillway.h"
+
+#define VERBS_DEVICE_NAME "spw0"
+#define VERBS_NODE_NAME	  "uverbs-" VERBS_DEVICE_NAME
+#define VERBS_SYSFS_PATH  "/sys/class/infiniband/" VERBS_DEVICE_NAME
+#define VERBS_PORT	  1
+#define VERBS_PKEY	  0xffff
+
+enum { VERBS_GID_LINK_LOCAL, VERBS_GID_ADDRESS, VERBS_GID_COUNT };
+
+#define CONTAINER_OF(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
+#define COUNT_OF(array)			(sizeof(array) / sizeof((array)[0]))
+
+/* The function that ours hides, as in REAL_VERBS(ibv_alloc_pd)(context). */
+#define REAL_VERBS(name)  REAL_IN("libibverbs.so.1", name)
+#define REAL_RDMACM(name) REAL_IN("librdmacm.so.1", name)
+#define REAL_IN(library, name)                                                                     \
+	({                                                                                         \
+		static void *cached_;                                                              \
+		(__typeof__(&(name)))verbs_real_symbol(library, #name, &cached_);                  \
+	})
+
+/* With a NULL `library`, the next definition in the search order. */
+void *verbs_real_symbol(const char *library, const char *name, void **cache);
+
+/* Each of these prints one line, sets errno and returns it: a positive number. */
+int verbs_fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* `result` is what a call of spillway.h has just returned; if it is no error, this returns 0. */
+int verbs_check(const char *call, int result);
+/* `feature` is a literal such as "multicast". It is reported once, as programs probe in loops. */
+int verbs_unsupported(const char *feature);
+
+/*
+ * Sleeps as a read() of `fd` would, and returns 0 once it is readable. Otherwise returns and sets
+ * errno: EAGAIN under O_NONBLOCK, EINTR after a signal that does not restart calls.
+ */
+int verbs_wait_readable(int fd);
+
+/* For ibv_open_device(). The first context opens the port, and the last closes it. */
+struct ibv_device *verbs_device(void);
+
+static inline bool
+verbs_owns(const struct ibv_context *context)
+{
+	return context->device == verbs_device();
+}
+
+/* Whether the context was opened before a fork(), by the parent. It can only be closed. */
+bool verbs_inherited(struct ibv_context *context);
+/* All of a process's contexts share one. Its own channel is taken. */
+struct spw_device *verbs_spw_device(struct ibv_context *context);
+struct spw_qp *verbs_spw_qp(struct ibv_qp *qp);
+
+#endif
