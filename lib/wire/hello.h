@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The management datagram that asks a peer whether it takes the sprayed format. */
+#ifndef SPW_WIRE_HELLO_H
+#define SPW_WIRE_HELLO_H
+
+#include "wire/mad.h"
+
+/* The newest sprayed format that this release speaks; it speaks every earlier one too. */
+#define SPRAYED_VERSION 1
+
+enum hello_kind {
+	HELLO_ASK,
+	/* Answers from a Spillway. */
+	HELLO_SPRAY,
+	HELLO_STANDARD,
+	HELLO_NOT_READY, /* no such QP, or it is not connected to the asker */
+	/* Any other answer: an ordinary RoCE stack. */
+	HELLO_REFUSED,
+};
+
+/* Asking about responder QPN 0 asks about the device: the answer is SPRAY or STANDARD. */
+struct hello {
+	enum hello_kind kind;
+	uint64_t transaction;
+	uint32_t requester_qpn;
+	uint32_t responder_qpn;
+	uint32_t first_psn;
+	uint32_t nonce;	 /* in an answer: chosen by the responder, for this connection */
+	uint32_t window; /* in an answer: packets that may be in flight to the responder */
+	uint16_t mtu;	 /* the asker's; in an answer, the one to use */
+	uint8_t version; /* the asker's newest; in an answer, the one to use */
+};
+
+/* False if the datagram is not a hello. */
+bool hello_parse(const uint8_t mad[MAD_BYTES], struct hello *hello);
+void hello_build(uint8_t mad[MAD_BYTES], const struct hello *hello);
+
+#endif

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* From a received frame to a struct packet. */
+#include "util/bytes.h"
+#include "wire/layout.h"
+#include "wire/packet.h"
+
+static bool
+ipv4_checksum_ok(const uint8_t *ip)
+{
+	uint64_t sum = 0;
+
+	for (unsigned int at = 0; at < IPV4_BYTES; at += sizeof(uint32_t)) {
+		uint32_t word;
+
+		memcpy(&word, ip + at, sizeof(word));
+		sum += word;
+	}
+	/* Ones' complement addition is addition modulo 0xffff, in either byte order. */
+	return sum % UINT16_MAX == 0;
+}
+
+/* The IP parsers yield the packet's length by its header; frames may be padded beyond it. */
+static enum drop
+parse_ipv4(const uint8_t *ip, uint32_t room, struct envelope *envelope, uint32_t *ip_len)
+{
+	if (UNLIKELY(room < IPV4_BYTES))
+		return DROP_TRUNCATED;
+	if (UNLIKELY(ip[IPV4_PROTOCOL] != PROTOCOL_UDP))
+		return DROP_NOT_ROCE;
+	if (UNLIKELY(ip[0] != IPV4_VERSION_NO_OPTIONS ||
+		     (load_be16(ip + IPV4_FRAGMENT) & IPV4_FRAGMENT_MASK) != 0))
+		return DROP_IP_HEADER;
+	if (UNLIKELY(!ipv4_checksum_ok(ip)))
+		return DROP_IP_CHECKSUM;
+	envelope->ipv6 = false;
+	envelope->traffic_class = ip[IPV4_TOS];
+	envelope->src = gid_from_ipv4(ip + IPV4_SRC);
+	envelope->dst = gid_from_ipv4(ip + IPV4_DST);
+	*ip_len = load_be16(ip + IPV4_LENGTH);
+	return DROP_NONE;
+}
+
+static enum drop
+parse_ipv6(const uint8_t *ip, uint32_t room, struct envelope *envelope, uint32_t *ip_len)
+{
+	if (UNLIKELY(room < IPV6_BYTES))
+		return DROP_TRUNCATED;
+	if (UNLIKELY(ip[IPV6_NEXT_HEADER] != PROTOCOL_UDP))
+		return DROP_NOT_ROCE;
+
+	uint32_t first_word = load_be32(ip);
+
+	envelope->ipv6 = true;
+	envelope->traffic_class = (uint8_t)(first_word >> 20);
+	memcpy(&envelope->src, ip + IPV6_SRC, sizeof(envelope->src));
+	memcpy(&envelope->dst, ip + IPV6_DST, sizeof(envelope->dst));
+	/* A mapped address on the wire would pass for an IPv4 host's. */
+	if (UNLIKELY(first_word >> 28 != 6 || gid_is_ipv4(&envelope->src) ||
+		     gid_is_ipv4(&envelope->dst)))
+		return DROP_IP_HEADER;
+	*ip_len = IPV6_BYTES + load_be16(ip + IPV6_LENGTH);
+	return DROP_NONE;
+}
+
+static void
+parse_extensions(const uint8_t *at, unsigned int headers, struct packet *packet)
+{
+	if (headers & HDR_SPRAY) {
+		uint32_t word = load_be32(at + 8);
+
+		packet->tag = load_be32(at);
+		packet->offset = load_be32(at + 4);
+		packet->spray_flags = (uint8_t)(word >> 24);
+		packet->aux = word & LOW_24_BITS;
+		at += SPRAY_BYTES;
+	}
+	if (headers & HDR_DETH) {
+		packet->qkey = load_be32(at);
+		packet->src_qpn = load_be32(at + 4) & QPN_MASK;
+		at += DETH_BYTES;
+	}
+	if (headers & HDR_RETH) {
+		packet->va = load_be64(at);
+		packet->rkey = load_be32(at + 8);
+		packet->length = load_be32(at + 12);
+		at += RETH_BYTES;
+	}
+	if (headers & HDR_ATOMIC) {
+		packet->va = load_be64(at);
+		packet->rkey = load_be32(at + 8);
+		packet->operand = load_be64(at + 12);
+		packet->compare = load_be64(at + 20);
+	}
+	if (headers & HDR_AETH) {
+		uint32_t word = load_be32(at);
+
+		packet->syndrome = (uint8_t)(word >> 24);
+		packet->msn = word & LOW_24_BITS;
+		if (headers & HDR_ATOMIC_ACK)
+			packet->operand = load_be64(at + AETH_BYTES);
+	}
+	if (headers & (HDR_IMM | HDR_IETH))
+		packet->imm = load_be32(at);
+}
+
+/* `len` runs from the BTH through the pad. Reserved bits are ignored: real NICs set some. */
+static enum drop
+parse_transport(const uint8_t *bth, uint32_t len, struct packet *packet)
+{
+	uint32_t first_word = load_be32(bth);
+	uint32_t qpn_word = load_be32(bth + 4);
+	uint32_t psn_word = load_be32(bth + 8);
+	uint8_t opcode = (uint8_t)(first_word >> 24);
+	uint8_t bits = (uint8_t)(first_word >> 16);
+	uint32_t pad = (bits >> BTH_PAD_SHIFT) & 3;
+	const struct op_desc *op = &op_table[opcode];
+
+	if (UNLIKELY(bits & BTH_VERSION_MASK))
+		return DROP_BTH_VERSION;
+	if (UNLIKELY((first_word & BTH_PKEY_BASE_MASK) != BTH_PKEY_BASE_MASK))
+		return DROP_PKEY;
+	if (UNLIKELY(op->name == NULL))
+		return DROP_OPCODE;
+	if (UNLIKELY(len < op->header_bytes + pad))
+		return DROP_TRUNCATED;
+
+	packet->payload = bth + op->header_bytes;
+	packet->payload_len = len - op->header_bytes - pad;
+	if (UNLIKELY(packet->payload_len > (op->has_payload ? MAX_MTU : 0)))
+		return DROP_PAYLOAD_LENGTH;
+	packet->opcode = opcode;
+	packet->qpn = qpn_word & QPN_MASK;
+	packet->psn = psn_word & PSN_MASK;
+	packet->flags = (bits & (PACKET_SOLICITED | PACKET_MIGRATED)) |
+			((psn_word >> BTH_ACK_REQUEST_BIT) ? PACKET_ACK_REQUEST : 0) |
+			((qpn_word >> BTH_BECN_BIT & 1) ? PACKET_BECN : 0);
+	parse_extensions(bth + BTH_BYTES, op->headers, packet);
+	return DROP_NONE;
+}
+
+enum drop
+packet_parse(const uint8_t *frame, uint32_t len, uint16_t udp_port, struct envelope *envelope,
+	     struct packet *packet)
+{
+	if (UNLIKELY(len < ETH_BYTES + VLAN_BYTES))
+		return DROP_TRUNCATED;
+
+	const uint8_t *ip = frame + ETH_BYTES;
+	uint16_t type = load_be16(frame + ETH_TYPE);
+
+	envelope->vlan = 0;
+	if (type == ETHER_VLAN) {
+		envelope->vlan = load_be16(ip) & VLAN_ID_MASK;
+		type = load_be16(ip + 2);
+		ip += VLAN_BYTES;
+	}
+	envelope->frame = frame;
+	envelope->ip = ip;
+
+	uint32_t room = len - (uint32_t)(ip - frame);
+	uint32_t ip_len = 0;
+	enum drop drop = type == ETHER_IPV4   ? parse_ipv4(ip, room, envelope, &ip_len)
+			 : type == ETHER_IPV6 ? parse_ipv6(ip, room, envelope, &ip_len)
+					      : DROP_NOT_ROCE;
+
+	if (UNLIKELY(drop != DROP_NONE))
+		return drop;
+
+	uint32_t udp_offset = type == ETHER_IPV6 ? IPV6_BYTES : IPV4_BYTES;
+	const uint8_t *udp = ip + udp_offset;
+
+	if (UNLIKELY(room < udp_offset + UDP_BYTES))
+		return DROP_TRUNCATED;
+	if (UNLIKELY(load_be16(udp + UDP_DST_PORT) != udp_port))
+		return DROP_NOT_ROCE;
+	if (UNLIKELY(ip_len > room || ip_len < udp_offset + UDP_BYTES + BTH_BYTES + ICRC_BYTES))
+		return DROP_TRUNCATED;
+	if (UNLIKELY(load_be16(udp + UDP_LENGTH) != ip_len - udp_offset || ip_len % 4 != 0))
+		return DROP_UDP_LENGTH;
+
+	envelope->icrc_offset = ip_len - ICRC_BYTES;
+	*packet = (struct packet){ .entropy = load_be16(udp) };
+	return parse_transport(udp + UDP_BYTES, envelope->icrc_offset - udp_offset - UDP_BYTES,
+			       packet);
+}
