@@ -10,6 +10,7 @@
 #define FABRIC_MAX_FAULTS   64
 #define FABRIC_MIN_BPS	    UINT64_C(1000000)
 #define FABRIC_MAX_BPS	    UINT64_C(10000000000000)
+#define FABRIC_MIN_SHARE    1e-6
 #define FABRIC_MAX_DELAY_NS SEC(1)
 /* Virtual time ends here, after about 46 days. */
 #define FABRIC_MAX_TIME_NS SEC(4000000)
@@ -26,7 +27,7 @@ struct fabric_fault {
 	bool spines[FABRIC_MAX_SPINES];
 	uint64_t at_ns;
 	uint64_t until_ns; /* NEVER: for ever */
-	double rate;	   /* slow: the share of link_bps that is left, above 0 and up to 1 */
+	double rate;	   /* slow: the share of link_bps that is left, up to 1 */
 };
 
 struct fabric_config {
@@ -123,7 +124,7 @@ enum fabric_outcome {
 
 /* May be called again to go on; slicing a run does not change it. `until_ns` may be NEVER. */
 enum fabric_outcome fabric_run(struct fabric *fabric, uint64_t until_ns);
-/* From a poll: fabric_run() returns once that poll does. */
+/* From a poll: fabric_run() returns before the clock moves on. */
 void fabric_stop(struct fabric *fabric);
 
 /* During the warm-up, these count the warm-up. */
@@ -132,6 +133,8 @@ void fabric_stats(const struct fabric *fabric, struct fabric_stats *stats);
 /* Told of each drop, so that it can be charged to a QP; `qpn` is the frame's destination. */
 typedef void fabric_drop_fn(void *arg, uint32_t to_host, uint32_t qpn);
 void fabric_on_drop(struct fabric *fabric, fabric_drop_fn *dropped);
+/* Likewise, when a frame is first marked. */
+void fabric_on_mark(struct fabric *fabric, fabric_drop_fn *marked);
 
 /* Valid until the next fabric_run(). */
 void fabric_history(const struct fabric *fabric, struct fabric_history *history);
