@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Runs a scenario in slices of virtual time. Where they are cut does not change the result. */
+#include "simulate.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "world.h"
+
+#define SLICE_PACKETS 16
+/* Visits to every flow are this many frames a flow apart, so they cost in proportion to frames. */
+#define FRAMES_BETWEEN_VISITS 32
+/* A run is stuck if nothing new is sent or completed in this long, or in this many frames a flow.
+ */
+#define STALL_NS     SEC(600)
+#define STALL_FRAMES 100000
+
+struct run {
+	struct world world;
+	uint64_t slice_ns;
+	struct fabric_stats stats;
+	double expected_packets;
+	uint64_t fresh_packets;
+	/* The frames sent by the latest visit; the work done by then; and when that last rose. */
+	uint64_t visit_frames;
+	uint64_t work;
+	uint64_t work_ns;
+	uint64_t work_frames;
+};
+
+static uint64_t
+shortest_slice_ns(const struct world *world)
+{
+	return SEC(SLICE_PACKETS * MAX_MTU * 8) / world->scenario->fabric.link_bps + 1;
+}
+
+/* Slices grow while the fabric is quiet, so waiting for a timer or a late start is free. */
+static enum fabric_outcome
+run_slice(struct run *run, uint64_t limit_ns)
+{
+	struct world *world = &run->world;
+	uint64_t until_ns = min_u64(*world->clock_ns + run->slice_ns, limit_ns);
+	enum fabric_outcome outcome = fabric_run(world->fabric, until_ns);
+	uint64_t sent_before = run->stats.sent;
+
+	fabric_stats(world->fabric, &run->stats);
+	run->slice_ns = run->stats.sent != sent_before ? shortest_slice_ns(world)
+						       : min_u64(2 * run->slice_ns, STALL_NS);
+	return outcome;
+}
+
+static int
+out_of_frames(void)
+{
+	return error_set(-ENOMEM, "out of memory for frames in flight; use a smaller buffer");
+}
+
+static struct spw_qp_stats
+requester_stats(const struct flow *flow)
+{
+	struct spw_qp_stats stats = { .size = sizeof(stats) };
+
+	(void)spw_qp_stats(flow->requester_qp, &stats);
+	return stats;
+}
+
+static bool
+has_greeted(const struct flow *flow)
+{
+	return !flow->group->traffic->spray || requester_stats(flow).format != SPW_FORMAT_UNDECIDED;
+}
+
+static int
+exchange_hellos(struct run *run)
+{
+	struct world *world = &run->world;
+	uint64_t greeted = 0;
+
+	for (uint32_t host = 0; host < scenario_hosts(world->scenario); host++)
+		if (world->hosts[host].device != NULL)
+			fabric_wake(world->fabric, host, *world->clock_ns);
+	do {
+		enum fabric_outcome outcome = run_slice(run, NEVER);
+
+		if (outcome == FABRIC_NO_MEMORY)
+			return out_of_frames();
+		while (greeted < world->flow_count && has_greeted(&world->flows[greeted]))
+			greeted++;
+		if (greeted < world->flow_count &&
+		    (outcome == FABRIC_IDLE || *world->clock_ns > STALL_NS))
+			return error_set(-ETIMEDOUT, "host %u never settled its hello with host %u",
+					 world->flows[greeted].requester,
+					 world->flows[greeted].responder);
+	} while (greeted < world->flow_count || run->stats.in_flight > 0);
+	world->epoch_ns = fabric_start(world->fabric);
+	fabric_stats(world->fabric, &run->stats);
+	return 0;
+}
+
+/* Starts the groups that are due. Returns when the next is, on the clock, or NEVER. */
+static uint64_t
+start_groups(struct run *run)
+{
+	struct world *world = &run->world;
+	uint64_t next_ns = NEVER;
+
+	for (size_t i = 0; i < world->scenario->group_count; i++) {
+		struct group *group = &world->groups[i];
+
+		if (group->started)
+			continue;
+		if (group->traffic->start_ns > world_time(world)) {
+			next_ns = min_u64(next_ns, world->epoch_ns + group->traffic->start_ns);
+			continue;
+		}
+		group->started = true;
+		group->pauses_at_start = run->stats.pauses;
+		run->work_ns = world_time(world);
+		run->slice_ns = shortest_slice_ns(world);
+		for (uint64_t j = 0; j < group->plan.flows; j++) {
+			group->ops->start(&group->flows[j]);
+			fabric_wake(world->fabric, group->flows[j].requester, *world->clock_ns);
+		}
+	}
+	return next_ns;
+}
+
+/* Sweeps long messages, and notes how far the run has got. */
+static void
+visit_flows(struct run *run)
+{
+	struct world *world = &run->world;
+	uint64_t work = 0;
+
+	run->fresh_packets = 0;
+	for (struct flow *flow = world->flows; flow < world->flows + world->flow_count; flow++) {
+		const struct group *group = flow->group;
+		struct spw_qp_stats stats = requester_stats(flow);
+
+		run->fresh_packets += stats.packets - stats.retransmits;
+		work += stats.packets - stats.retransmits + flow->completed;
+		if (group->ops->sweep != NULL && flow->checked < flow->posted && !flow->failed &&
+		    landing_is_swept(group->plan.message_bytes))
+			group->ops->sweep(flow);
+	}
+	run->visit_frames = run->stats.sent;
+	if (work != run->work) {
+		run->work = work;
+		run->work_ns = world_time(world);
+		run->work_frames = run->stats.sent;
+	}
+}
+
+static bool
+looks_stuck(const struct run *run)
+{
+	return world_time(&run->world) - run->work_ns > STALL_NS ||
+	       run->stats.sent - run->work_frames > STALL_FRAMES * run->world.flow_count;
+}
+
+static void
+give_up(struct world *world)
+{
+	for (struct flow *flow = world->flows; flow < world->flows + world->flow_count; flow++)
+		if (flow->group->started && !flow_is_settled(flow))
+			flow_fail(flow, "it stopped making progress");
+}
+
+/* The fabric's clock stands still when it is idle, so a host is woken to move it. */
+static int
+run_traffic(struct run *run, progress_fn *progress, void *arg)
+{
+	struct world *world = &run->world;
+	uint64_t next_start_ns = 0;
+
+	while (world->unsettled_groups > 0) {
+		enum fabric_outcome outcome;
+
+		if (*world->clock_ns >= next_start_ns)
+			next_start_ns = start_groups(run);
+		outcome = run_slice(run, next_start_ns);
+		if (outcome == FABRIC_NO_MEMORY)
+			return out_of_frames();
+		if (looks_stuck(run) || run->stats.sent - run->visit_frames >=
+						FRAMES_BETWEEN_VISITS * world->flow_count)
+			visit_flows(run);
+		if (outcome == FABRIC_IDLE || looks_stuck(run)) {
+			give_up(world);
+			run->work_ns = world_time(world);
+			run->work_frames = run->stats.sent;
+		}
+		if (outcome == FABRIC_IDLE && next_start_ns != NEVER)
+			fabric_wake(world->fabric, 0, next_start_ns);
+		if (progress != NULL)
+			progress(arg, world_time(world),
+				 fmin((double)run->fresh_packets / run->expected_packets, 1));
+	}
+	return 0;
+}
+
+static double
+expected_packets(const struct world *world)
+{
+	double packets = 0;
+
+	for (size_t i = 0; i < world->scenario->group_count; i++) {
+		const struct plan *plan = &world->groups[i].plan;
+
+		packets += (double)plan->flows * (double)plan->messages *
+			   fmax(ceil((double)plan->message_bytes / MAX_MTU), 1);
+	}
+	return packets;
+}
+
+int
+simulate(const struct scenario *scenario, progress_fn *progress, void *arg, struct result *result)
+{
+	struct run run = { 0 };
+	int err = world_create(&run.world, scenario);
+
+	if (err != 0)
+		return err;
+	run.slice_ns = shortest_slice_ns(&run.world);
+	run.expected_packets = expected_packets(&run.world);
+	err = exchange_hellos(&run);
+	if (err == 0)
+		err = run_traffic(&run, progress, arg);
+	if (err == 0)
+		err = result_collect(result, &run.world);
+	world_destroy(&run.world);
+	return err;
+}
