@@ -27,11 +27,15 @@ struct cq {
 	_Atomic uint32_t engines; /* a bit for each ring that exists */
 	uint32_t depth;
 	_Atomic uint8_t arming;
+	/* Set before the first cq_arm(), with every engine stopped. Until then they only read here.
+	 */
+	bool armable;
 	_Alignas(CACHE_LINE_BYTES) struct spinlock lock; /* among consumers */
 	unsigned int next_ring;
 };
 
 void cq_init(struct cq *cq, uint32_t depth);
+/* The caller has stopped every engine. */
 void cq_fini(struct cq *cq);
 /* The ring for an engine, made on first use; NULL with error_set(). One caller at a time. */
 struct cq_ring *cq_attach(struct cq *cq, unsigned int engine);
@@ -39,6 +43,24 @@ struct cq_ring *cq_attach(struct cq *cq, unsigned int engine);
 int cq_resize(struct cq *cq, uint32_t depth);
 unsigned int cq_poll(struct cq *cq, struct spw_wc *wcs, unsigned int max);
 void cq_arm(struct cq *cq, enum cq_arming arming);
+
+/* A hint that takes no lock and writes nothing. */
+static inline uint32_t
+cq_waiting(struct cq *cq)
+{
+	/* Pairs with the release in cq_attach(). */
+	uint32_t engines = atomic_load_explicit(&cq->engines, memory_order_acquire);
+	uint32_t waiting = 0;
+
+	for (; engines != 0; engines &= engines - 1) {
+		struct cq_ring *ring = atomic_load_explicit(&cq->rings[__builtin_ctz(engines)],
+							    memory_order_relaxed);
+
+		waiting += atomic_load_explicit(&ring->tail, memory_order_relaxed) -
+			   atomic_load_explicit(&ring->head, memory_order_relaxed);
+	}
+	return waiting;
+}
 
 /* The entry to fill next, or NULL if the ring is full. */
 static inline struct spw_wc *
