@@ -6,9 +6,9 @@
 #include "runtime/config.h"
 
 /*
- * Opens a device on `port`, which it then owns, reading the time from *clock_ns. The public API
- * works on it, but never moves packets or sleeps: only manual_device_poll() does the first. It
- * takes no descriptor until a channel's is asked for. Equal seeds give equal behaviour.
+ * Opens a device on `port`, which it owns even on failure, reading the time from *clock_ns. The
+ * public API works on it, but never moves packets or sleeps: only manual_device_poll() does the
+ * first. It takes no descriptor until a channel's is asked for. Equal seeds give equal behaviour.
  */
 int manual_device_open(const struct config *config, struct port *port, const uint64_t *clock_ns,
 		       uint64_t seed, struct spw_device **device);

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Refuses queues that would not fit in memory, which overcommit would otherwise accept. */
+#ifndef SPW_RUNTIME_BUDGET_H
+#define SPW_RUNTIME_BUDGET_H
+
+#include "util/base.h"
+
+/* Fails with -ENOMEM, naming `what`, the bytes needed and the bytes available. */
+int budget_claim(uint64_t bytes, const char *what);
+void budget_release(uint64_t bytes);
+
+#endif

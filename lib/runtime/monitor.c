@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A device's slow thread: it watches the link and logs failures, off the packet path. */
+#include "runtime/monitor.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/args.h"
+#include "runtime/device.h"
+#include "runtime/log.h"
+#include "runtime/system.h"
+
+#define MONITOR_PERIOD_NS MSEC(100)
+
+struct monitor {
+	struct spw_device *device;
+	pthread_t thread;
+	int stop_bell;
+};
+
+static void
+watch_link(struct spw_device *device)
+{
+	struct port *port = device->port;
+	bool up = port->ops->link_up == NULL || port->ops->link_up(port);
+
+	if (atomic_exchange_explicit(&device->link_up, up, memory_order_relaxed) == up)
+		return;
+	event_raise(&device->link_events, up ? SPW_EVENT_LINK_UP : SPW_EVENT_LINK_DOWN);
+	log_line(SPW_LOG_INFO, "port %s: link %s", port->name, up ? "up" : "down");
+}
+
+static void *
+monitor_thread(void *arg)
+{
+	struct monitor *monitor = arg;
+	struct spw_device *device = monitor->device;
+	struct pollfd stop = { .fd = monitor->stop_bell, .events = POLLIN };
+
+	while (system_wait(&stop, 1, MONITOR_PERIOD_NS) <= 0) {
+		watch_link(device);
+		if (atomic_load_explicit(&device->failures_unlogged, memory_order_relaxed))
+			device_log_failures(device);
+	}
+	return NULL;
+}
+
+int
+monitor_start(struct spw_device *device)
+{
+	struct monitor *monitor = object_alloc(sizeof(*monitor), "a device's monitor");
+
+	if (monitor == NULL)
+		return -ENOMEM;
+	monitor->device = device;
+	monitor->stop_bell = bell_create(true);
+
+	int err = monitor->stop_bell < 0 ? monitor->stop_bell
+					 : thread_start(&monitor->thread, "spw-monitor", ANY_CORE,
+							monitor_thread, monitor);
+
+	if (err != 0) {
+		if (monitor->stop_bell >= 0)
+			close(monitor->stop_bell);
+		free(monitor);
+		return err;
+	}
+	device->monitor = monitor;
+	return 0;
+}
+
+void
+monitor_stop(struct spw_device *device)
+{
+	struct monitor *monitor = device->monitor;
+
+	if (monitor == NULL)
+		return;
+	bell_ring(monitor->stop_bell);
+	pthread_join(monitor->thread, NULL);
+	close(monitor->stop_bell);
+	free(monitor);
+	device->monitor = NULL;
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the public handles point at. */
+#ifndef SPW_RUNTIME_OBJECTS_H
+#define SPW_RUNTIME_OBJECTS_H
+
+#include "runtime/device.h"
+#include "transport/control.h"
+#include "transport/mr.h"
+
+/* An upper estimate of a queue's bytes for each request, beside its SGEs or inline data. */
+#define QUEUE_ENTRY_BYTES 128
+
+struct spw_pd {
+	struct spw_device *device;
+	struct link in_device;
+	unsigned int users;
+};
+
+struct spw_mr {
+	struct mr region;
+	struct spw_pd *pd;
+	struct link in_device;
+};
+
+struct spw_ah {
+	struct spw_route route; /* first, as qp_post_send() requires */
+	struct spw_pd *pd;
+	struct link in_device;
+};
+
+struct spw_cq {
+	struct spw_device *device;
+	struct link in_device;
+	unsigned int users;
+	uint64_t budget_bytes;
+	bool has_channel;
+	/* For spw_cq_wait(), made on first use: the channel it sleeps on. */
+	struct spw_channel *_Atomic waiting_room;
+	_Atomic uint32_t sleepers;
+	struct event_source events;
+	struct cq rings;
+};
+
+struct spw_srq {
+	struct spw_device *device;
+	struct srq *transport;
+	struct worker *worker;
+	struct spw_pd *pd;
+	struct link in_device;
+	unsigned int users;
+	uint32_t depth;
+	uint32_t max_sge;
+	uint64_t budget_bytes;
+	struct event_source events;
+};
+
+struct spw_qp {
+	struct spw_device *device;
+	struct qp *transport;
+	struct worker *worker;
+	enum spw_qp_type type;
+	struct spw_pd *pd;
+	struct spw_cq *send_cq;
+	struct spw_cq *recv_cq;
+	struct spw_srq *srq;
+	uint64_t budget_bytes;
+	struct link in_device;
+	struct event_source events;
+	/* Under the worker's lock. */
+	struct link unlogged;
+	char *failure;
+};
+
+static inline uint64_t
+queue_bytes(uint32_t depth, uint32_t max_sge, uint32_t max_inline)
+{
+	return round_up_pow2(depth) *
+	       (QUEUE_ENTRY_BYTES + max_u64(max_sge * sizeof(struct spw_sge), max_inline));
+}
+
+/* The ring through which `worker` feeds the CQ. The caller holds the device's lock. */
+int cq_ring_for(struct spw_cq *cq, struct worker *worker, struct cq_ring **ring);
+
+/* Checks a destination for a QP or an address handle. */
+int route_check(const struct spw_device *device, const struct spw_route *route);
+
+/* Checks a change and merges it into `attr`, without applying it. */
+int qp_check_change(const struct spw_qp *qp, struct spw_qp_attr *attr,
+		    const struct spw_qp_attr *change, unsigned int mask);
+/* spw_qp_modify() for a caller that holds the lock of qp->worker. `attr` is a whole struct. */
+int qp_modify_locked(struct spw_qp *qp, const struct spw_qp_attr *attr, unsigned int mask);
+
+const char *qp_state_name(enum spw_qp_state state);
+const char *qp_type_name(enum spw_qp_type type);
+
+#endif

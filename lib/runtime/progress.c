@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that are on the packet path: posting and polling. */
+#include "runtime/device.h"
+#include "runtime/idle.h"
+#include "runtime/objects.h"
+#include "runtime/system.h"
+
+/* A program polls a few times around each wait; that must not send the helper away. */
+#define GRACE_POLLS 8
+
+static _Thread_local struct idler idler;
+
+/* True if the caller now holds the lock; otherwise the holder will see what was posted. */
+static inline bool
+claim_or_flag(struct worker *worker)
+{
+	/* Releases the post to worker_release(), or acquires the engine if it was just let go. */
+	return LIKELY(worker_try(worker)) ||
+	       atomic_exchange_explicit(&worker->lock, WORKER_HELD_AND_WANTED,
+					memory_order_acq_rel) == WORKER_FREE;
+}
+
+static inline void
+send_posted(struct worker *worker)
+{
+	if (worker->drive != DRIVE_CALLERS || !claim_or_flag(worker))
+		return;
+	worker->called_ns = worker_now(worker);
+	engine_transmit(&worker->engine, worker->called_ns);
+	if (UNLIKELY(!list_empty(&worker->engine.shard.notices)))
+		worker_deliver(worker);
+	worker_release(worker);
+}
+
+int
+spw_qp_post_send(struct spw_qp *qp, const struct spw_send_wr *wrs, unsigned int count)
+{
+	if (device_inherited(qp->device))
+		return device_refuse_child();
+
+	int posted = qp_post_send(qp->transport, wrs, count);
+
+	if (LIKELY(posted > 0))
+		send_posted(qp->worker);
+	return posted;
+}
+
+int
+spw_qp_post_recv(struct spw_qp *qp, const struct spw_recv_wr *wrs, unsigned int count)
+{
+	bool needs_poll = false;
+
+	if (device_inherited(qp->device))
+		return device_refuse_child();
+
+	int posted = qp_post_recv(qp->transport, wrs, count, &needs_poll);
+
+	if (UNLIKELY(needs_poll))
+		send_posted(qp->worker);
+	return posted;
+}
+
+int
+spw_srq_post_recv(struct spw_srq *srq, const struct spw_recv_wr *wrs, unsigned int count)
+{
+	bool needs_poll = false;
+
+	if (device_inherited(srq->device))
+		return device_refuse_child();
+
+	int posted = srq_post_recv(srq->transport, wrs, count, &needs_poll);
+
+	if (UNLIKELY(needs_poll))
+		send_posted(srq->worker);
+	return posted;
+}
+
+/* Runs the engine for a polling program, unless another thread is. Returns the frames moved. */
+static inline unsigned int
+drive(struct spw_device *device)
+{
+	struct worker *worker = device->workers;
+
+	if (device->drive != DRIVE_CALLERS)
+		return 0;
+
+	uint64_t now_ns = clock_now();
+	uint32_t grace = atomic_load_explicit(&worker->grace_polls, memory_order_relaxed);
+
+	/* Both are hints to the helper, which looks again if a race makes them stale. */
+	if (UNLIKELY(grace > 0))
+		atomic_store_explicit(&worker->grace_polls, grace - 1, memory_order_relaxed);
+	else
+		atomic_store_explicit(&worker->driven_ns, now_ns, memory_order_relaxed);
+	if (UNLIKELY(!worker_try_politely(worker)))
+		return 0;
+	worker->called_ns = max_u64(now_ns, worker->engine.shard.now_ns);
+
+	unsigned int moved = worker_poll(worker, worker->called_ns);
+
+	worker_release(worker);
+	return moved;
+}
+
+static inline void
+pace(const struct spw_device *device, bool found_work)
+{
+	if (found_work)
+		idler_reset(&idler);
+	else if (device->drive != DRIVE_MANUAL)
+		idler_spin(&idler);
+}
+
+void
+device_hand_back(struct spw_device *device)
+{
+	struct worker *worker = device->workers;
+
+	if (device->drive != DRIVE_CALLERS)
+		return;
+	atomic_store_explicit(&worker->grace_polls, GRACE_POLLS, memory_order_relaxed);
+	/* Sequentially consistent with stand_by(). */
+	atomic_store(&worker->driven_ns, 0);
+	if (atomic_exchange(&worker->standing_by, false))
+		bell_ring(worker->bell);
+}
+
+void
+spw_device_progress(struct spw_device *device)
+{
+	if (!device_inherited(device))
+		pace(device, drive(device) > 0);
+}
+
+int
+spw_cq_poll(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max)
+{
+	struct spw_device *device = cq->device;
+
+	if (device_inherited(device))
+		return device_refuse_child();
+
+	bool satisfied = device->drive != DRIVE_CALLERS || cq_waiting(&cq->rings) >= max;
+	unsigned int moved = satisfied ? 0 : drive(device);
+	unsigned int count = cq_poll(&cq->rings, wcs, max);
+
+	pace(device, moved + count > 0);
+	for (unsigned int i = 0; i < count; i++) {
+		/* The program may exit on seeing this, so the reason cannot wait for the monitor.
+		 */
+		if (UNLIKELY(wcs[i].status != SPW_OK)) {
+			device_log_failures(device);
+			break;
+		}
+	}
+	return (int)count;
+}
