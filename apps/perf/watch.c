@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a test's loop looks up from its work for: the time, signals, the peer, the progress line. */
+#include "watch.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "util/error.h"
+
+#define CHECK_PERIOD_NS	   MSEC(10)
+#define PROGRESS_PERIOD_NS MSEC(200)
+#define ERASE_LINE	   "\r\033[K"
+
+static volatile sig_atomic_t caught_signal;
+static bool progress_shown;
+
+uint64_t
+clock_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return SEC(now.tv_sec) + (uint64_t)now.tv_nsec;
+}
+
+static void
+note_signal(int number)
+{
+	caught_signal = number;
+}
+
+void
+watch_catch_signals(void)
+{
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
+	struct sigaction action = { .sa_handler = note_signal };
+
+	for (size_t i = 0; i < ARRAY_LEN(signals); i++) {
+		struct sigaction old;
+
+		/* Under nohup, or in a shell's background, some are meant to be ignored. */
+		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+			sigaction(signals[i], &action, NULL);
+	}
+}
+
+int
+watch_interrupted(void)
+{
+	return caught_signal != 0 ? error_set(-EINTR, "interrupted") : 0;
+}
+
+void
+watch_raise_signal(void)
+{
+	if (caught_signal != 0) {
+		signal(caught_signal, SIG_DFL);
+		raise(caught_signal);
+	}
+}
+
+void
+watch_start(struct watch *watch, const struct plan *plan, struct control *control,
+	    bool show_progress)
+{
+	bool on_terminal = show_progress && isatty(STDERR_FILENO);
+	uint64_t now_ns = clock_now_ns();
+
+	*watch = (struct watch){
+		.plan = plan,
+		.control = control,
+		.start_ns = now_ns,
+		.now_ns = now_ns,
+		.next_check_ns = now_ns + CHECK_PERIOD_NS,
+		.next_progress_ns = on_terminal ? now_ns + PROGRESS_PERIOD_NS : NEVER,
+	};
+}
+
+static void
+draw_progress(const struct watch *watch)
+{
+	const struct plan *plan = watch->plan;
+	double elapsed_ns = (double)(watch->now_ns - watch->start_ns);
+	double done = plan->iters != 0 ? (double)watch->messages / (double)plan->iters
+				       : elapsed_ns / (double)plan->duration_ns;
+
+	fprintf(stderr, ERASE_LINE "%3.0f%%  %" PRIu64 " messages  %.2f Gb/s",
+		100 * (done < 1 ? done : 1), watch->messages,
+		(double)watch->messages * (double)plan->size * 8 / elapsed_ns);
+	progress_shown = true;
+}
+
+void
+watch_erase_progress(void)
+{
+	if (progress_shown)
+		fputs(ERASE_LINE, stderr);
+	progress_shown = false;
+}
+
+int
+watch_look(struct watch *watch)
+{
+	int rc;
+
+	watch->now_ns = clock_now_ns();
+	watch->time_up = watch->now_ns - watch->start_ns >= watch->plan->duration_ns;
+	if (watch->now_ns < watch->next_check_ns)
+		return 0;
+	watch->next_check_ns = watch->now_ns + CHECK_PERIOD_NS;
+	if (watch->now_ns >= watch->next_progress_ns) {
+		watch->next_progress_ns = watch->now_ns + PROGRESS_PERIOD_NS;
+		draw_progress(watch);
+	}
+	rc = watch_interrupted();
+	if (rc == 0 && watch->control != NULL)
+		rc = control_check(watch->control);
+	watch->peer_spoke = rc > 0;
+	return rc < 0 ? rc : 0;
+}
