@@ -1,1 +1,1 @@
-lib_sources += files('txq.c')
+lib_sources += files('ipc.c', 'txq.c')

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* af_packet:IFACE, which shares any kernel interface through packet sockets. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/if_packet.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "ethdev.h"
+#include "util/error.h"
+
+enum {
+	/* The PMD needs slots that tile pages, and mbufs as large as a slot. */
+	SLOT_BYTES = 8192,
+	RING_SLOTS = 1024,
+	/* The fewest worth having, when locked memory is short. */
+	MIN_RING_SLOTS = 64,
+};
+
+struct af_packet {
+	struct socket_list others; /* from before the probe */
+	struct socket_list ours;   /* in queue order */
+};
+
+/* The PMD locks both rings of each queue into memory. */
+static int
+choose_slots(struct ethdev *dev, unsigned int *slots)
+{
+	uint64_t bytes_per_slot = (uint64_t)2 * SLOT_BYTES * dev->port.queues;
+	struct rlimit limit;
+
+	*slots = RING_SLOTS;
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || KERNEL_NEED(CAP_IPC_LOCK, "") == 0)
+		return 0;
+	while (*slots >= MIN_RING_SLOTS && *slots * bytes_per_slot > limit.rlim_cur)
+		*slots /= 2;
+	if (*slots >= MIN_RING_SLOTS)
+		return 0;
+	return error_set(
+		-EPERM,
+		"%s needs %llu KiB of locked memory and may have %llu; raise ulimit -l, or "
+		"grant CAP_IPC_LOCK",
+		dev->port.name, (unsigned long long)(MIN_RING_SLOTS * bytes_per_slot >> 10),
+		(unsigned long long)limit.rlim_cur >> 10);
+}
+
+static int
+af_packet_prepare(struct ethdev *dev, const struct port_config *config, const char *name)
+{
+	struct af_packet *state = dev->kind_state = calloc(1, sizeof(*state));
+	unsigned int block_bytes = max_u32(SLOT_BYTES, (uint32_t)getpagesize());
+	unsigned int slots;
+
+	if (state == NULL)
+		return error_set(-ENOMEM, "no memory to open port %s", config->name);
+
+	int err = kernel_iface_open(&dev->iface, name);
+
+	if (err == 0)
+		err = KERNEL_NEED(CAP_NET_RAW, config->name);
+	/* DPDK sets the interface's flags when it starts, and fails if it may not. */
+	if (err == 0)
+		err = KERNEL_NEED(CAP_NET_ADMIN, config->name);
+	if (err == 0)
+		err = choose_slots(dev, &slots);
+	if (err == 0)
+		err = kernel_iface_claim(&dev->iface, config, &dev->port.address);
+	if (err != 0)
+		return err;
+	/*
+	 * One name to an interface, since the PMD would split its frames between two devices.
+	 * Frames go through the qdisc, so that tc and tcpdump see them as they do the kernel's.
+	 */
+	(void)snprintf(dev->devargs, sizeof(dev->devargs),
+		       "net_af_packet_spw%d,iface=%s,qpairs=%u,blocksz=%u,framesz=%u,framecnt=%u,"
+		       "qdisc_bypass=0",
+		       dev->iface.index, name, dev->port.queues, block_bytes, SLOT_BYTES, slots);
+	dev->port.ip_mtu = min_u32(dev->port.ip_mtu, dev->iface.mtu);
+	dev->buffer_bytes = SLOT_BYTES;
+	dev->rx_descriptors = (uint16_t)slots;
+	dev->copies_frames = true;
+	kernel_list_sockets(AF_PACKET, NULL, &state->others);
+	return 0;
+}
+
+static int
+af_packet_probed(struct ethdev *dev, const struct port_config *config)
+{
+	struct af_packet *state = dev->kind_state;
+	/* Short of this, frames would wait in the ring for the next burst. */
+	const int send_bytes = RING_SLOTS * SLOT_BYTES;
+	int err = 0;
+
+	kernel_list_sockets(AF_PACKET, &state->others, &state->ours);
+	/* With no /proc, the port works all the same, unfiltered and never asleep. */
+	if (state->ours.count != dev->port.queues)
+		return 0;
+	for (unsigned int queue = 0; err == 0 && queue < dev->port.queues; queue++) {
+		int fd = state->ours.fds[queue];
+
+		(void)fcntl(fd, F_SETFD, FD_CLOEXEC);
+		(void)setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &send_bytes, sizeof(send_bytes));
+		err = kernel_filter_socket(&dev->iface, fd, config->udp_port);
+		if (err == 0)
+			err = ethdev_wake_on(dev, queue, fd);
+	}
+	return err;
+}
+
+static int
+af_packet_start(struct ethdev *dev, const struct port_config *config __rte_unused)
+{
+	/* Starting sets the flag to what DPDK believes. */
+	if (dev->iface.promiscuous)
+		(void)rte_eth_promiscuous_enable(dev->id);
+	return ethdev_start(dev);
+}
+
+static int
+af_packet_arm(struct ethdev *dev, unsigned int queue)
+{
+	const struct af_packet *state = dev->kind_state;
+	int pending;
+	socklen_t size = sizeof(pending);
+
+	/* An interface that went down leaves an error, which would end every sleep at once. */
+	return getsockopt(state->ours.fds[queue], SOL_SOCKET, SO_ERROR, &pending, &size);
+}
+
+const struct ethdev_kind af_packet_kind = {
+	.prefix = "af_packet:",
+	.prepare = af_packet_prepare,
+	.probed = af_packet_probed,
+	.start = af_packet_start,
+	.arm = af_packet_arm,
+};

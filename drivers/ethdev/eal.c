@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Starts DPDK without disturbing the program, unless the program has started it already. */
+#include "eal.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+
+#include "port/ipc.h"
+#include "util/error.h"
+
+enum {
+	MAX_ARGS = 96,
+	MAX_OWN_ARGS = 16,
+	COMPLAINT_BYTES = 256,
+};
+
+/* Address space only: a page counts once it is touched. Enough for sixteen queues twice over. */
+#define PLAIN_MEMORY_MIB "512"
+
+struct launch {
+	int argc;
+	char *argv[MAX_ARGS];
+	char lcores[32];
+	int err;
+};
+
+static pthread_mutex_t control_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool in_dpdk;
+
+static struct {
+	pid_t started_in; /* zero unless we started it */
+	bool failed;
+	bool verbose;
+	FILE *program_stdout;
+	struct launch launch; /* DPDK keeps pointers into its arguments */
+	char *extra;
+	char *nic;
+	char complaint[COMPLAINT_BYTES];
+} eal;
+
+void
+eal_enter(void)
+{
+	pthread_mutex_lock(&control_lock);
+	in_dpdk = true;
+	eal.complaint[0] = '\0';
+}
+
+void
+eal_leave(void)
+{
+	in_dpdk = false;
+	pthread_mutex_unlock(&control_lock);
+}
+
+bool
+eal_is_the_programs(void)
+{
+	return eal.started_in == 0;
+}
+
+const char *
+eal_complaint(int err)
+{
+	return eal.complaint[0] != '\0' ? eal.complaint : rte_strerror(-err);
+}
+
+/* The first lines are kept, since they hold the cause and later ones only its effects. */
+static ssize_t
+take_log(void *cookie __rte_unused, const char *text, size_t size)
+{
+	if (eal.verbose)
+		(void)fwrite(text, 1, size, stderr);
+	if (in_dpdk && rte_log_cur_msg_loglevel() <= (int)RTE_LOG_ERR) {
+		size_t used = strlen(eal.complaint);
+		const char *end = memchr(text, '\n', size);
+
+		(void)snprintf(eal.complaint + used, sizeof(eal.complaint) - used, "%s%.*s",
+			       used > 0 ? "; " : "", (int)(end ? (size_t)(end - text) : size),
+			       text);
+	}
+	return (ssize_t)size;
+}
+
+static ssize_t
+filter_stdout(void *cookie __rte_unused, const char *text, size_t size)
+{
+	return (ssize_t)(in_dpdk ? size : fwrite(text, 1, size, eal.program_stdout));
+}
+
+static FILE *
+open_sink(cookie_write_function_t *write, int buffering)
+{
+	FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write });
+
+	if (stream != NULL)
+		(void)setvbuf(stream, NULL, buffering, 0);
+	return stream;
+}
+
+static bool
+has_option(const struct launch *launch, const char *prefix)
+{
+	for (int i = 1; i < launch->argc; i++)
+		if (strncmp(launch->argv[i], prefix, strlen(prefix)) == 0)
+			return true;
+	return false;
+}
+
+static void
+add_arg(struct launch *launch, const char *arg)
+{
+	launch->argv[launch->argc++] = (char *)arg;
+}
+
+static int
+add_extra_args(struct launch *launch, const char *extra)
+{
+	char *rest = NULL;
+
+	free(eal.extra);
+	eal.extra = strdup(extra != NULL ? extra : "");
+	if (eal.extra == NULL)
+		return error_set(-ENOMEM, "no memory for the eal setting");
+	for (char *word = strtok_r(eal.extra, " \t", &rest); word != NULL;
+	     word = strtok_r(NULL, " \t", &rest)) {
+		if (launch->argc == MAX_ARGS - MAX_OWN_ARGS)
+			return error_set(-E2BIG, "eal: more than %d arguments; give fewer",
+					 MAX_ARGS - MAX_OWN_ARGS - 1);
+		add_arg(launch, word);
+	}
+	if (has_option(launch, "-h") || has_option(launch, "--he"))
+		return error_set(-EINVAL, "eal: DPDK would end the program after its help; "
+					  "run dpdk-testpmd --help instead");
+	return 0;
+}
+
+static bool
+hugepages_are_free(void)
+{
+	glob_t found;
+	bool any = false;
+
+	if (glob("/sys/kernel/mm/hugepages/*/free_hugepages", 0, NULL, &found) != 0)
+		return false;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "re");
+
+		if (file != NULL) {
+			any |= fgetc(file) > '0';
+			(void)fclose(file);
+		}
+	}
+	globfree(&found);
+	return any;
+}
+
+static int
+add_memory_args(struct launch *launch, const char *nic)
+{
+	bool asked_for_hugepages = has_option(launch, "--huge-dir") ||
+				   has_option(launch, "--in-memory") ||
+				   has_option(launch, "--socket-mem");
+
+	if (has_option(launch, "--no-huge") || (nic == NULL && !asked_for_hugepages)) {
+		if (!has_option(launch, "--no-huge"))
+			add_arg(launch, "--no-huge");
+		if (!has_option(launch, "-m"))
+			add_arg(launch, "-m" PLAIN_MEMORY_MIB);
+	} else if (!hugepages_are_free()) {
+		return error_set(-ENOMEM,
+				 "%s needs hugepages and none is free; reserve some, as with "
+				 "dpdk-hugepages.py --setup 1G",
+				 nic != NULL ? nic : "the eal setting");
+	} else if (!asked_for_hugepages && !has_option(launch, "--legacy-mem")) {
+		/* Needs no hugetlbfs mount, and leaves no file behind a killed process. */
+		add_arg(launch, "--in-memory");
+		return 0;
+	}
+	if (!has_option(launch, "--no-shconf") && !has_option(launch, "--in-memory"))
+		add_arg(launch, "--no-shconf");
+	return 0;
+}
+
+/* Left alone, DPDK would take over every device that it has a driver for. */
+static int
+add_device_args(struct launch *launch, const char *nic)
+{
+	if (nic == NULL) {
+		if (!has_option(launch, "--no-pci") && !has_option(launch, "-a") &&
+		    !has_option(launch, "--allow"))
+			add_arg(launch, "--no-pci");
+	} else {
+		/* Naming it now lets its driver choose between physical and virtual DMA. */
+		free(eal.nic);
+		eal.nic = strdup(nic);
+		if (eal.nic == NULL)
+			return error_set(-ENOMEM, "no memory to open %s", nic);
+		add_arg(launch, "-a");
+		add_arg(launch, eal.nic);
+		/* Each bus has an allow list of its own, and an empty one allows all. */
+		if (strncmp(nic, "auxiliary:", strlen("auxiliary:")) == 0)
+			add_arg(launch, "-apci:0000:00:00.0");
+	}
+	return 0;
+}
+
+static int
+build_args(struct launch *launch, const char *nic, const char *extra)
+{
+	*launch = (struct launch){ .argc = 1, .argv = { "spillway" } };
+
+	int err = add_extra_args(launch, extra);
+
+	if (err == 0)
+		err = add_memory_args(launch, nic);
+	if (err == 0)
+		err = add_device_args(launch, nic);
+	if (err != 0)
+		return err;
+	if (!has_option(launch, "--file-prefix"))
+		add_arg(launch, "--file-prefix=spillway");
+	/* One lcore, which ends with start-up. Workers are plain threads. */
+	if (!has_option(launch, "-l") && !has_option(launch, "-c") &&
+	    !has_option(launch, "--lcores")) {
+		(void)snprintf(launch->lcores, sizeof(launch->lcores), "--lcores=0@%d",
+			       sched_getcpu());
+		add_arg(launch, launch->lcores);
+	}
+	eal.verbose = has_option(launch, "--log-level");
+	return 0;
+}
+
+static void *
+run_init(void *arg)
+{
+	struct launch *launch = arg;
+
+	in_dpdk = true;
+	launch->err = rte_eal_init(launch->argc, launch->argv) < 0 ? -RTE_MAX(rte_errno, 1) : 0;
+	return NULL;
+}
+
+/*
+ * rte_eal_init() pins its caller, hands its signal mask to DPDK's threads, moves getopt's
+ * variables, and answers a bad argument with a page of usage on standard output.
+ */
+static int
+init_aside(struct launch *launch, bool may_print_usage)
+{
+	const int saved_optind = optind;
+	const int saved_opterr = opterr;
+	const int saved_optopt = optopt;
+	char *const saved_optarg = optarg;
+	/* Never closed: another thread may have picked it up. */
+	static FILE *filter;
+	pthread_t thread;
+
+	if (may_print_usage && filter == NULL)
+		filter = open_sink(filter_stdout, _IONBF);
+	eal.program_stdout = stdout;
+	if (filter != NULL)
+		stdout = filter;
+
+	int err = ipc_thread_start(&thread, "spw-eal", run_init, launch);
+
+	if (err == 0) {
+		pthread_join(thread, NULL);
+		err = launch->err;
+	}
+	if (filter != NULL)
+		stdout = eal.program_stdout;
+	optind = saved_optind;
+	opterr = saved_opterr;
+	optopt = saved_optopt;
+	optarg = saved_optarg;
+	return err;
+}
+
+int
+eal_start(const char *nic, const char *extra)
+{
+	if (eal.failed)
+		return error_set(-EIO, "DPDK failed to start earlier, and cannot be started twice; "
+				       "restart the program");
+	if (eal.started_in != 0 && eal.started_in != getpid())
+		return error_set(-ENOTSUP, "DPDK was started before this process forked; "
+					   "open DPDK ports only after the fork, or exec first");
+	if (rte_lcore_count() > 0)
+		return 0;
+
+	int err = build_args(&eal.launch, nic, extra);
+
+	if (err != 0)
+		return err;
+	rte_openlog_stream(open_sink(take_log, _IOLBF));
+	err = init_aside(&eal.launch, extra != NULL && extra[0] != '\0');
+	if (err != 0) {
+		eal.failed = true;
+		return error_set(err, "DPDK did not start with eal = \"%s\": %s",
+				 extra != NULL ? extra : "", eal_complaint(err));
+	}
+	eal.started_in = getpid();
+	/* Keep what it said of the NIC, which is about to be looked for. */
+	if (nic == NULL)
+		eal.complaint[0] = '\0';
+	return 0;
+}

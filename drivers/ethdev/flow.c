@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Flow rules: which frames the NIC gives us, and on which queue. */
+#include <errno.h>
+
+#include <rte_flow.h>
+#include <rte_version.h>
+
+#include "ethdev.h"
+#include "util/error.h"
+
+enum {
+	/* mlx5 matches the BTH only outside the root group. */
+	QPN_GROUP = 1,
+	PRIORITY_BY_QPN = 0,
+	PRIORITY_REST = 1,
+	MAX_ITEMS = 6,
+	BTH_QPN_LOW_BYTE = 7,
+};
+
+/* RoCE to one address. The items point into the same struct, so it must not move. */
+struct match {
+	struct rte_flow_item items[MAX_ITEMS];
+	unsigned int count;
+	struct rte_flow_item_vlan vlan[2];
+	struct rte_flow_item_ipv4 ipv4[2];
+	struct rte_flow_item_ipv6 ipv6[2];
+	struct rte_flow_item_udp udp[2];
+	uint64_t rss_types;
+};
+
+static void
+add_item(struct match *match, enum rte_flow_item_type type, const void *spec, const void *mask)
+{
+	match->items[match->count++] = (struct rte_flow_item){ type, spec, NULL, mask };
+}
+
+static void
+match_roce(struct match *match, const struct spw_gid *gid, const struct port_config *config)
+{
+	*match = (struct match){ 0 };
+	add_item(match, RTE_FLOW_ITEM_TYPE_ETH, NULL, NULL);
+	if (config->vlan != 0) {
+		match->vlan[0].hdr.vlan_tci = rte_cpu_to_be_16(config->vlan);
+		match->vlan[1].hdr.vlan_tci = RTE_BE16(RTE_ETHER_MAX_VLAN_ID);
+		add_item(match, RTE_FLOW_ITEM_TYPE_VLAN, &match->vlan[0], &match->vlan[1]);
+	}
+	if (gid_is_ipv4(gid)) {
+		memcpy(&match->ipv4[0].hdr.dst_addr, gid->raw + GID_IPV4_OFFSET,
+		       sizeof(rte_be32_t));
+		match->ipv4[1].hdr.dst_addr = UINT32_MAX;
+		add_item(match, RTE_FLOW_ITEM_TYPE_IPV4, &match->ipv4[0], &match->ipv4[1]);
+		match->rss_types = RTE_ETH_RSS_NONFRAG_IPV4_UDP;
+	} else {
+		/* An array until 24.11, and a struct of the same bytes since. */
+		memcpy(&match->ipv6[0].hdr.dst_addr, gid->raw, sizeof(gid->raw));
+		memset(&match->ipv6[1].hdr.dst_addr, UINT8_MAX, sizeof(gid->raw));
+		add_item(match, RTE_FLOW_ITEM_TYPE_IPV6, &match->ipv6[0], &match->ipv6[1]);
+		match->rss_types = RTE_ETH_RSS_NONFRAG_IPV6_UDP;
+	}
+	match->udp[0].hdr.dst_port = rte_cpu_to_be_16(config->udp_port);
+	match->udp[1].hdr.dst_port = UINT16_MAX;
+	add_item(match, RTE_FLOW_ITEM_TYPE_UDP, &match->udp[0], &match->udp[1]);
+}
+
+struct rule {
+	uint32_t group;
+	uint32_t priority;
+	struct rte_flow_action action;
+};
+
+static bool
+create(struct ethdev *dev, const struct match *match, struct rule rule,
+       struct rte_flow_error *error)
+{
+	struct rte_flow_attr attr = { .group = rule.group,
+				      .priority = rule.priority,
+				      .ingress = 1 };
+	struct rte_flow_action actions[] = { rule.action, { .type = RTE_FLOW_ACTION_TYPE_END } };
+
+	if (rte_flow_create(dev->id, &attr, match->items, actions, error) == NULL)
+		return false;
+	dev->has_flows = true;
+	return true;
+}
+
+static bool
+spread(struct ethdev *dev, const struct match *match, uint32_t group, struct rte_flow_error *error)
+{
+	uint16_t queues[SPW_MAX_WORKERS];
+	struct rte_flow_action_queue first = { .index = 0 };
+	struct rte_flow_action_rss rss = {
+		.types = match->rss_types,
+		.queue_num = dev->port.queues,
+		.queue = queues,
+	};
+	struct rule rule = { group, PRIORITY_REST, { RTE_FLOW_ACTION_TYPE_QUEUE, &first } };
+
+	for (uint16_t queue = 0; queue < SPW_MAX_WORKERS; queue++)
+		queues[queue] = queue;
+	if (dev->port.queues > 1)
+		rule.action = (struct rte_flow_action){ RTE_FLOW_ACTION_TYPE_RSS, &rss };
+	return create(dev, match, rule, error);
+}
+
+/* A rule for each queue: `item` with the queue's number written into *low_byte. */
+static bool
+create_per_queue(struct ethdev *dev, struct match *match, uint32_t group, struct rte_flow_item item,
+		 uint8_t *low_byte)
+{
+	struct rte_flow_action_queue to;
+	struct rule rule = { group, PRIORITY_BY_QPN, { RTE_FLOW_ACTION_TYPE_QUEUE, &to } };
+	struct rte_flow_error error;
+	bool ok = true;
+
+	match->items[match->count] = item;
+	for (to.index = 0; ok && to.index < dev->port.queues; to.index++) {
+		*low_byte = (uint8_t)to.index;
+		ok = create(dev, match, rule, &error);
+	}
+	match->items[match->count] = (struct rte_flow_item){ .type = RTE_FLOW_ITEM_TYPE_END };
+	return ok;
+}
+
+static bool
+steer_by_bth(struct ethdev *dev __rte_unused, struct match *match __rte_unused)
+{
+#if RTE_VERSION >= RTE_VERSION_NUM(23, 7, 0, 0)
+	struct rte_flow_item_ib_bth spec = { 0 };
+	struct rte_flow_item_ib_bth mask = { .hdr.dst_qp[2] = PORT_QUEUE_QPN_MASK };
+	struct rte_flow_item item = { RTE_FLOW_ITEM_TYPE_IB_BTH, &spec, NULL, &mask };
+	struct rte_flow_action_jump jump = { .group = QPN_GROUP };
+	struct rule enter = { 0, PRIORITY_BY_QPN, { RTE_FLOW_ACTION_TYPE_JUMP, &jump } };
+	struct rte_flow_error error;
+
+	return create_per_queue(dev, match, QPN_GROUP, item, &spec.hdr.dst_qp[2]) &&
+	       spread(dev, match, QPN_GROUP, &error) && create(dev, match, enter, &error);
+#else
+	return false;
+#endif
+}
+
+/* For NICs that know nothing of RoCE, but match bytes of a UDP payload, two at a time. */
+static bool
+steer_by_raw_bytes(struct ethdev *dev, struct match *match)
+{
+	uint8_t pattern[2] = { 0 };
+	const uint8_t pattern_mask[2] = { 0, PORT_QUEUE_QPN_MASK };
+	struct rte_flow_item_raw spec = {
+		.relative = 1,
+		.offset = BTH_QPN_LOW_BYTE - 1,
+		.length = sizeof(pattern),
+		.pattern = pattern,
+	};
+	struct rte_flow_item_raw mask = rte_flow_item_raw_mask;
+	struct rte_flow_item item = { RTE_FLOW_ITEM_TYPE_RAW, &spec, NULL, &mask };
+
+	mask.pattern = pattern_mask;
+	return create_per_queue(dev, match, 0, item, &pattern[1]);
+}
+
+/* Leaves either a whole set of rules or none. */
+static bool
+try_steering(struct ethdev *dev, struct match *match,
+	     bool (*steer)(struct ethdev *, struct match *))
+{
+	if (steer(dev, match))
+		return true;
+	if (dev->has_flows)
+		(void)rte_flow_flush(dev->id, &(struct rte_flow_error){ 0 });
+	return false;
+}
+
+static struct spw_gid
+link_local_of(const uint8_t mac[MAC_BYTES])
+{
+	return (struct spw_gid){ { 0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3],
+				   mac[4], mac[5] } };
+}
+
+int
+ethdev_steer(struct ethdev *dev, const struct port_config *config)
+{
+	struct spw_gid link_local = link_local_of(dev->port.mac);
+	struct rte_flow_error error = { 0 };
+	struct match match;
+
+	/* Steering only saves hand-overs between engines, so failing at it is no error. */
+	match_roce(&match, &dev->port.address.gid, config);
+	if (dev->port.queues > 1)
+		dev->steered = try_steering(dev, &match, steer_by_bth) ||
+			       try_steering(dev, &match, steer_by_raw_bytes);
+	if (!dev->isolated)
+		return 0;
+	if (!spread(dev, &match, 0, &error))
+		return error_set(-ENOTSUP, "port %s cannot pick out UDP port %u: %s",
+				 dev->port.name, config->udp_port,
+				 error.message != NULL ? error.message : rte_strerror(rte_errno));
+	if (!gid_equal(&link_local, &dev->port.address.gid)) {
+		match_roce(&match, &link_local, config);
+		(void)spread(dev, &match, 0, &error);
+	}
+	return 0;
+}

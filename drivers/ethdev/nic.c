@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A NIC by PCI or sub-function address, or any other DPDK device string. */
+#include <errno.h>
+#include <unistd.h>
+
+#include <rte_flow.h>
+#include <rte_interrupts.h>
+#include <rte_pci.h>
+
+#include "eal.h"
+#include "ethdev.h"
+#include "util/error.h"
+
+enum {
+	/* Some NICs count their receive buffers in whole kilobytes, rounding down. */
+	BUFFER_STEP_BYTES = 1024,
+	/* Autonegotiation on copper takes a few seconds. */
+	LINK_WAIT_MS = 5000,
+	LINK_POLL_MS = 20,
+	BPS_PER_MBPS = 1000000,
+};
+
+static bool
+has_prefix(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool
+names_hardware(const char *devargs)
+{
+	char name[DEVARGS_BYTES];
+	struct rte_pci_addr address;
+
+	(void)snprintf(name, sizeof(name), "%.*s", (int)strcspn(devargs, ","), devargs);
+	return rte_pci_addr_parse(name, &address) == 0 || has_prefix(name, "pci:") ||
+	       has_prefix(name, "auxiliary:") || has_prefix(name, "vmbus:") ||
+	       has_prefix(name, "bus=pci");
+}
+
+static int
+nic_prepare(struct ethdev *dev, const struct port_config *config __rte_unused, const char *devargs)
+{
+	/* As devlink and sysfs name a sub-function. */
+	const char *bus = has_prefix(devargs, "mlx5_core.sf.") ? "auxiliary:" : "";
+
+	if ((size_t)snprintf(dev->devargs, sizeof(dev->devargs), "%s%s", bus, devargs) >=
+	    sizeof(dev->devargs))
+		return error_set(-ENAMETOOLONG, "a device string has at most %d characters",
+				 DEVARGS_BYTES - 1);
+	dev->is_nic = names_hardware(dev->devargs);
+	if (!dev->is_nic && if_nametoindex(devargs) != 0)
+		return error_set(-EINVAL, "port %s is a kernel interface; write af_packet:%s",
+				 devargs, devargs);
+	if (!dev->is_nic && strpbrk(devargs, "_=") == NULL)
+		return error_set(-EINVAL,
+				 "there is no port \"%s\"; use local, memif:PATH, af_packet:IFACE, "
+				 "af_xdp:IFACE, a PCI address or a DPDK device string",
+				 devargs);
+	dev->buffer_bytes = RTE_ALIGN_CEIL(PORT_BUFFER_BYTES, BUFFER_STEP_BYTES);
+	dev->rx_interrupts = dev->port.queues == 1;
+	return 0;
+}
+
+/*
+ * A bifurcated driver such as mlx5 leaves the interface with the kernel. Isolated, the port takes
+ * only RoCE for our address, and hears ARP and ND through a packet socket, so the kernel keeps its
+ * own traffic and its own neighbours.
+ */
+static int
+share_with_kernel(struct ethdev *dev, const struct port_config *config, const char *name)
+{
+	int err = kernel_iface_open(&dev->iface, name);
+
+	if (err == 0)
+		err = kernel_iface_claim(&dev->iface, config, &dev->port.address);
+	if (err != 0)
+		return err;
+	dev->port.ip_mtu = min_u32(dev->port.ip_mtu, dev->iface.mtu);
+	/* The PMD would change the kernel's MTU to any other. */
+	dev->device_mtu = dev->iface.mtu;
+	dev->buffer_bytes = max_u32(dev->buffer_bytes, dev->iface.mtu + ETH_BYTES + VLAN_BYTES +
+							       RTE_ETHER_CRC_LEN + VLAN_BYTES);
+	dev->isolated = rte_flow_isolate(dev->id, 1, &(struct rte_flow_error){ 0 }) == 0;
+	if (!dev->isolated)
+		return 0;
+	err = kernel_neighbour_tap(&dev->iface);
+	if (err < 0)
+		return err;
+	dev->tap_fd = err;
+	return ethdev_wake_on(dev, 0, dev->tap_fd);
+}
+
+static uint32_t
+largest_mtu(const struct ethdev *dev)
+{
+	const struct rte_eth_dev_info *info = &dev->info;
+	/* What rte_eth_dev_configure() takes the link-layer overhead to be. */
+	uint32_t by_frame = info->max_mtu != UINT16_MAX && info->max_rx_pktlen > info->max_mtu
+				    ? info->max_mtu
+				    : info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
+
+	return min_u32(min_u32(by_frame, info->max_mtu), dev->port.ip_mtu);
+}
+
+static int
+nic_probed(struct ethdev *dev, const struct port_config *config)
+{
+	char name[IF_NAMESIZE];
+
+	if (dev->is_nic && dev->info.if_index != 0 && if_indextoname(dev->info.if_index, name))
+		return share_with_kernel(dev, config, name);
+	if (gid_is_zero(&config->address.gid))
+		return error_set(
+			-EADDRNOTAVAIL,
+			"port %s has no kernel interface to take an address from; set addr",
+			config->name);
+	dev->port.ip_mtu = largest_mtu(dev);
+	dev->device_mtu = dev->port.ip_mtu;
+	return 0;
+}
+
+static void
+watch_interrupts(struct ethdev *dev)
+{
+	int set = dev->rx_interrupts ? ethdev_sleep_set(dev, 0) : -1;
+
+	dev->cannot_sleep = set < 0 || rte_eth_dev_rx_intr_ctl_q(dev->id, 0, set,
+								 RTE_INTR_EVENT_ADD, NULL) != 0;
+}
+
+static int
+nic_start(struct ethdev *dev, const struct port_config *config)
+{
+	int err = ethdev_start(dev);
+
+	/* Whether a PMD, its kernel module and the firmware have interrupts shows only by trying.
+	 */
+	if (err != 0 && dev->rx_interrupts) {
+		dev->rx_interrupts = false;
+		err = ethdev_configure(dev);
+		if (err == 0)
+			err = ethdev_start(dev);
+	}
+	if (err != 0)
+		return err;
+	watch_interrupts(dev);
+	if (!dev->isolated) {
+		/* For neighbour solicitations. Not every PMD filters at all. */
+		(void)rte_eth_allmulticast_enable(dev->id);
+		if (config->vlan != 0)
+			(void)rte_eth_dev_vlan_filter(dev->id, config->vlan, 1);
+	}
+	return ethdev_steer(dev, config);
+}
+
+static void
+nic_settle(struct ethdev *dev)
+{
+	struct rte_eth_link link = { 0 };
+
+	for (unsigned int ms = 0; ms < LINK_WAIT_MS && !ethdev_link_up(&dev->port);
+	     ms += LINK_POLL_MS)
+		usleep(LINK_POLL_MS * 1000);
+	eal_enter();
+	/* The speed that a virtual PMD reports is made up. */
+	if (dev->is_nic && rte_eth_link_get_nowait(dev->id, &link) == 0 &&
+	    link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
+		dev->port.link_bps = (uint64_t)link.link_speed * BPS_PER_MBPS;
+	eal_leave();
+}
+
+static void
+nic_stop(struct ethdev *dev)
+{
+	if (dev->queues[0].sleep_fd < 0 || dev->cannot_sleep || atomic_load(&dev->live_queues) == 0)
+		return;
+	eal_enter();
+	(void)rte_eth_dev_rx_intr_ctl_q(dev->id, 0, dev->queues[0].sleep_fd, RTE_INTR_EVENT_DEL,
+					NULL);
+	eal_leave();
+}
+
+static int
+nic_arm(struct ethdev *dev, unsigned int queue)
+{
+	return rte_eth_dev_rx_intr_enable(dev->id, (uint16_t)queue);
+}
+
+static void
+nic_disarm(struct ethdev *dev, unsigned int queue)
+{
+	struct rte_epoll_event event;
+
+	/* Clears the interrupt in the way that its kind needs. */
+	(void)rte_epoll_wait(dev->queues[queue].sleep_fd, &event, 1, 0);
+	(void)rte_eth_dev_rx_intr_disable(dev->id, (uint16_t)queue);
+}
+
+const struct ethdev_kind nic_kind = {
+	.prefix = "",
+	.prepare = nic_prepare,
+	.probed = nic_probed,
+	.start = nic_start,
+	.settle = nic_settle,
+	.stop = nic_stop,
+	.arm = nic_arm,
+	.disarm = nic_disarm,
+};
