@@ -3,12 +3,18 @@
 #include "port/ipc.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "util/error.h"
 
 enum {
 	MAX_GUARDED_FD = 1 << 20, /* the kernel's default for fs.nr_open */
@@ -61,6 +67,39 @@ ipc_close(int *fd)
 		atomic_fetch_and(&guarded[*fd / WORD_BITS], ~BIT64(*fd % WORD_BITS));
 	close(*fd);
 	*fd = -1;
+}
+
+void
+ipc_user_directory(char path[IPC_PATH_BYTES])
+{
+	const char *fallback = getenv("TMPDIR");
+	const char *parent = access(P_tmpdir, W_OK) == 0 || fallback == NULL ? P_tmpdir : fallback;
+
+	(void)snprintf(path, IPC_PATH_BYTES, "%s/spillway-%u", parent, (unsigned int)geteuid());
+}
+
+int
+ipc_open_directory(const char *path, bool follow_link)
+{
+	struct stat status;
+	int fd = -1;
+
+	if (mkdir(path, S_IRWXU) == 0 || errno == EEXIST)
+		fd = ipc_guard(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC |
+						  (follow_link ? 0 : O_NOFOLLOW)));
+	if (fd < 0 || fstat(fd, &status) != 0) {
+		int err = -errno;
+
+		ipc_close(&fd);
+		return error_set(err, "cannot use directory %s: %s", path, strerror(-err));
+	}
+	if (status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH)))
+		return fd;
+	ipc_close(&fd);
+	return error_set(
+		-EACCES,
+		"directory %s (owner %u, mode %03o) must be yours, and writable by nobody else",
+		path, (unsigned int)status.st_uid, status.st_mode & ACCESSPERMS);
 }
 
 static int

@@ -19,6 +19,15 @@ int ipc_guard(int fd);
 /* Closes *fd unless it is negative, and sets it to -1. */
 void ipc_close(int *fd);
 
+/* Where this user's processes meet; the same in all of the user's sessions. It may not exist yet.
+ */
+void ipc_user_directory(char path[IPC_PATH_BYTES]);
+/*
+ * Makes the directory if need be, and checks that only this user can write to it. Returns a guarded
+ * descriptor, or fails with error_set(). Follow a link only at a name that the user chose.
+ */
+int ipc_open_directory(const char *path, bool follow_link);
+
 /* These return a guarded, non-blocking SOCK_SEQPACKET socket, or a negative errno. */
 int ipc_listen(const char *path);
 int ipc_connect(const char *path);

@@ -1,0 +1,254 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Records both directions. The packet path only copies into a ring, and a thread writes the file.
+ * When the disk falls behind, the port slows down rather than leave frames out.
+ */
+#include <errno.h>
+#include <pcap/pcap.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "port/ipc.h"
+#include "port/wrapper.h"
+#include "port/wrappers.h"
+#include "util/counter.h"
+#include "util/error.h"
+
+enum {
+	RING_RECORDS = 2048,
+	BUSY_PAUSE_US = 200,
+	IDLE_PAUSE_US = 5000,
+};
+
+struct record {
+	struct pcap_pkthdr header;
+	uint8_t bytes[MAX_FRAME_BYTES];
+};
+
+struct ring {
+	_Alignas(CACHE_LINE_BYTES) atomic_uint filled;
+	struct record *records;
+	_Alignas(CACHE_LINE_BYTES) atomic_uint written;
+};
+
+struct capture {
+	struct wrapper base;
+	pcap_t *format;
+	pcap_dumper_t *dumper;
+	pthread_t writer;
+	atomic_bool closing;
+	struct counter unwritten;
+	struct ring rings[];
+};
+
+static struct capture *
+capture_of(struct port *port)
+{
+	return CONTAINER_OF(port, struct capture, base.port);
+}
+
+static unsigned int
+room_in(struct ring *ring)
+{
+	return RING_RECORDS - (atomic_load_explicit(&ring->filled, memory_order_relaxed) -
+			       atomic_load_explicit(&ring->written, memory_order_acquire));
+}
+
+static void
+copy_in(struct ring *ring, const struct frame *frames, unsigned int count)
+{
+	unsigned int first = atomic_load_explicit(&ring->filled, memory_order_relaxed);
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	for (unsigned int i = 0; i < count; i++) {
+		struct record *record = &ring->records[(first + i) % RING_RECORDS];
+
+		/* In a nanosecond file, that is what tv_usec holds. */
+		record->header = (struct pcap_pkthdr){
+			.ts = { .tv_sec = now.tv_sec, .tv_usec = now.tv_nsec },
+			.caplen = min_u32(frames[i].len, sizeof(record->bytes)),
+			.len = frames[i].len,
+		};
+		memcpy(record->bytes, frames[i].data, record->header.caplen);
+	}
+}
+
+static void
+publish(struct ring *ring, unsigned int count)
+{
+	atomic_fetch_add_explicit(&ring->filled, count, memory_order_release);
+}
+
+static unsigned int
+capture_rx(struct port *port, unsigned int queue, struct frame *frames, unsigned int max,
+	   uint64_t now_ns)
+{
+	struct port *inner = wrapper_inner(port);
+	struct ring *ring = &capture_of(port)->rings[queue];
+	unsigned int count =
+		room_in(ring) >= max ? inner->ops->rx(inner, queue, frames, max, now_ns) : 0;
+
+	if (count > 0) {
+		copy_in(ring, frames, count);
+		publish(ring, count);
+	}
+	return count;
+}
+
+static unsigned int
+capture_tx(struct port *port, unsigned int queue, struct frame *frames, unsigned int count,
+	   uint64_t now_ns)
+{
+	struct port *inner = wrapper_inner(port);
+	struct ring *ring = &capture_of(port)->rings[queue];
+
+	/* Sending must leave room to receive, or both ends could stop at once. */
+	if (room_in(ring) < count + PORT_BURST)
+		return 0;
+	copy_in(ring, frames, count);
+	count = inner->ops->tx(inner, queue, frames, count, now_ns);
+	publish(ring, count);
+	return count;
+}
+
+/* The ring whose next record is the oldest, or NULL if all are empty. */
+static struct ring *
+oldest(struct capture *capture)
+{
+	const struct timeval *first = NULL;
+	struct ring *found = NULL;
+
+	for (unsigned int queue = 0; queue < capture->base.port.queues; queue++) {
+		struct ring *ring = &capture->rings[queue];
+		unsigned int next = atomic_load_explicit(&ring->written, memory_order_relaxed);
+		const struct timeval *time = &ring->records[next % RING_RECORDS].header.ts;
+
+		if (next != atomic_load_explicit(&ring->filled, memory_order_acquire) &&
+		    (first == NULL || timercmp(time, first, <))) {
+			first = time;
+			found = ring;
+		}
+	}
+	return found;
+}
+
+static bool
+write_waiting(struct capture *capture)
+{
+	FILE *file = pcap_dump_file(capture->dumper);
+	bool any = false;
+
+	for (struct ring *ring; (ring = oldest(capture)) != NULL; any = true) {
+		unsigned int next = atomic_load_explicit(&ring->written, memory_order_relaxed);
+		const struct record *record = &ring->records[next % RING_RECORDS];
+
+		if (!ferror(file))
+			pcap_dump((u_char *)capture->dumper, &record->header, record->bytes);
+		if (ferror(file))
+			counter_add(&capture->unwritten, 1);
+		atomic_store_explicit(&ring->written, next + 1, memory_order_release);
+	}
+	return any;
+}
+
+static void *
+run_writer(void *arg)
+{
+	struct capture *capture = arg;
+
+	while (!atomic_load(&capture->closing))
+		usleep(write_waiting(capture) ? BUSY_PAUSE_US : IDLE_PAUSE_US);
+	write_waiting(capture);
+	return NULL;
+}
+
+static bool
+capture_counter(struct port *port, unsigned int index, const char **name, uint64_t *value)
+{
+	if (index > 0)
+		return wrapper_counter(port, index - 1, name, value);
+	*name = "pcap_unwritten";
+	*value = counter_get(&capture_of(port)->unwritten);
+	return true;
+}
+
+static void
+release(struct capture *capture)
+{
+	if (capture->dumper != NULL)
+		pcap_dump_close(capture->dumper);
+	if (capture->format != NULL)
+		pcap_close(capture->format);
+	free(capture->rings[0].records);
+}
+
+static void
+capture_close(struct port *port)
+{
+	struct capture *capture = capture_of(port);
+
+	atomic_store(&capture->closing, true);
+	pthread_join(capture->writer, NULL);
+	release(capture);
+	wrapper_close(port);
+}
+
+static int
+start(struct capture *capture, const char *path)
+{
+	size_t queues = capture->base.port.queues;
+	struct record *records = calloc(queues * RING_RECORDS, sizeof(*records));
+
+	capture->rings[0].records = records;
+	capture->format = pcap_open_dead_with_tstamp_precision(DLT_EN10MB, MAX_FRAME_BYTES,
+							       PCAP_TSTAMP_PRECISION_NANO);
+	if (records == NULL || capture->format == NULL)
+		return error_set(-ENOMEM, "no memory to capture to %s", path);
+	for (size_t queue = 1; queue < queues; queue++)
+		capture->rings[queue].records = records + queue * RING_RECORDS;
+
+	FILE *file = fopen(path, "we");
+
+	if (file == NULL) {
+		int err = -errno;
+
+		return error_set(err, "pcap: cannot create %s: %s", path, strerror(-err));
+	}
+	/* A killed process then leaves whole frames, and a forked child has none to flush. */
+	(void)setvbuf(file, NULL, _IONBF, 0);
+	/* It closes the file if it fails. */
+	capture->dumper = pcap_dump_fopen(capture->format, file);
+	if (capture->dumper == NULL)
+		return error_set(-EIO, "pcap: cannot write %s: %s", path,
+				 pcap_geterr(capture->format));
+
+	int err = ipc_thread_start(&capture->writer, "spw-pcap", run_writer, capture);
+
+	return err != 0 ? error_set(err, "pcap: cannot start a thread: %s", strerror(-err)) : 0;
+}
+
+int
+pcap_port_wrap(struct port **port, const char *path)
+{
+	struct capture *capture =
+		wrapper_create(sizeof(*capture) + (*port)->queues * sizeof(struct ring), *port);
+
+	if (capture == NULL)
+		return error_set(-ENOMEM, "no memory to capture to %s", path);
+
+	int err = start(capture, path);
+
+	if (err != 0) {
+		release(capture);
+		free(capture);
+		return err;
+	}
+	capture->base.ops.rx = capture_rx;
+	capture->base.ops.tx = capture_tx;
+	capture->base.ops.counter = capture_counter;
+	capture->base.ops.close = capture_close;
+	*port = &capture->base.port;
+	return 0;
+}
