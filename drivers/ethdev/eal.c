@@ -228,8 +228,6 @@ build_args(struct launch *launch, const char *nic, const char *extra)
 		err = add_device_args(launch, nic);
 	if (err != 0)
 		return err;
-	if (!has_option(launch, "--file-prefix"))
-		add_arg(launch, "--file-prefix=spillway");
 	/* One lcore, which ends with start-up. Workers are plain threads. */
 	if (!has_option(launch, "-l") && !has_option(launch, "-c") &&
 	    !has_option(launch, "--lcores")) {

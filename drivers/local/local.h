@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The parts of the local port. Each queue is a sender and a receiver of its own. */
+#ifndef SPW_LOCAL_LOCAL_H
+#define SPW_LOCAL_LOCAL_H
+
+#include "port/ipc.h"
+#include "segment.h"
+#include "util/counter.h"
+
+/* claim.c: the directory where one user's processes meet, and this one's address in it. */
+
+#define SOCKET_NAME_BYTES sizeof("/001122334455.15")
+
+struct claim {
+	char directory[IPC_PATH_BYTES - SOCKET_NAME_BYTES];
+	int directory_fd;
+	int lock_fd;
+};
+
+/* `directory` is NULL for the default. Sets *gid. Release the claim even if this fails. */
+int claim_take(struct claim *claim, const char *directory, const struct port_config *config,
+	       struct spw_gid *gid);
+void claim_release(struct claim *claim);
+void claim_socket_path(const struct claim *claim, const uint8_t mac[MAC_BYTES], unsigned int queue,
+		       char path[IPC_PATH_BYTES]);
+
+/* What an event in a queue's epoll set is about. */
+
+enum source { SOURCE_LISTENER, SOURCE_SLEEPER, SOURCE_INBOUND, SOURCE_OUTBOUND };
+
+/* Zero or a negative errno. */
+int local_watch(int epoll_fd, int fd, enum source source, uint32_t index);
+/* Also closes it. */
+void local_unwatch(int epoll_fd, int *fd);
+
+/* MAP_FAILED on failure. A forked child does not get the mapping. */
+void *segment_map(int fd);
+
+/* outbound.c */
+
+enum { LINK_BUCKETS = 256 };
+
+struct out_link {
+	uint64_t mac;
+	struct out_link *next;	    /* in its bucket, or among the unused */
+	struct out_link *next_busy; /* while `busy` */
+	struct ring *ring;
+	int socket;
+	uint32_t sent;
+	uint32_t reclaimed;
+	bool busy;		      /* some of its buffers are out */
+	uint64_t give_up_ns;	      /* when to stop waiting for room; zero unless waiting */
+	uint16_t buffers[RING_SLOTS]; /* our own record, which the receiver cannot touch */
+};
+
+struct outbound {
+	struct segment *segment;
+	struct out_link *latest;
+	struct out_link *busy;
+	uint32_t free_count;
+	const struct claim *claim;
+	unsigned int queue;
+	int epoll_fd;
+	int segment_fd;
+	struct counter no_peer;
+	struct counter stalled;
+	struct out_link *unused;
+	uint32_t links_made;
+	struct out_link *buckets[LINK_BUCKETS];
+	uint16_t free_buffers[SEGMENT_BUFFERS]; /* a stack, so that few are ever touched */
+	struct out_link links[MAX_LINKS];
+};
+
+/* Takes zeroed memory. Finish it even if this fails. */
+int outbound_init(struct outbound *out, const struct claim *claim, unsigned int queue,
+		  int epoll_fd);
+void outbound_fini(struct outbound *out);
+unsigned int outbound_alloc(struct outbound *out, struct frame *frames, unsigned int max);
+void outbound_free(struct outbound *out, const struct frame *frames, unsigned int count);
+unsigned int outbound_send(struct outbound *out, const struct frame *frames, unsigned int count,
+			   uint64_t now_ns);
+/* The receiver has gone. */
+void outbound_hang_up(struct outbound *out, uint32_t index);
+
+/* inbound.c */
+
+struct in_link {
+	struct segment *segment; /* NULL until its offer arrives */
+	struct ring *ring;
+	uint32_t received;
+	uint32_t freed;
+	int socket; /* -1 once the sender has gone; what it sent is still delivered */
+	atomic_bool done[RING_SLOTS]; /* a frame's handle points here; any queue may set it */
+};
+
+struct inbound {
+	uint32_t count;
+	uint32_t latest; /* the next poll starts after it, so that all get their turn */
+	uint32_t links_made;
+	int epoll_fd;
+	struct counter refused;
+	struct counter malformed;
+	struct in_link *mapped[MAX_LINKS];
+	struct in_link links[MAX_LINKS];
+};
+
+void inbound_fini(struct inbound *in);
+void inbound_accept(struct inbound *in, int listener);
+/* Its socket has an offer, a wake-up or a hang-up to read. */
+void inbound_service(struct inbound *in, uint32_t index);
+unsigned int inbound_receive(struct inbound *in, struct frame *frames, unsigned int max);
+void inbound_free(const struct frame *frames, unsigned int count);
+/* Asks every sender for a wake-up. False if a frame already waits. */
+bool inbound_arm(struct inbound *in);
+void inbound_disarm(struct inbound *in);
+
+#endif
