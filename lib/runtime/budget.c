@@ -15,7 +15,6 @@
 
 #define KIB	      UINT64_C(1024)
 #define MIB	      (KIB * KIB)
-#define CGROUP_ROOT   "/sys/fs/cgroup"
 #define PROC_TEXT_MAX 4096
 /* Asking the kernel is slow, so it is asked each time that the total passes a multiple of this. */
 #define CHECK_STEP_BYTES (16 * MIB)
@@ -43,44 +42,59 @@ read_figure(const char *path, const char *label, uint64_t unit, uint64_t fallbac
 	return end != found ? figure * unit : fallback;
 }
 
-/* The page cache counts toward a group's usage but can be reclaimed, so only `anon` is charged. */
+/* The page cache counts toward a group's usage but can be reclaimed, so it is not charged. */
+static const struct hierarchy {
+	const char *tag; /* before the group's path in /proc/self/cgroup */
+	const char *root;
+	const char *limit_file;
+	const char *usage_label; /* in memory.stat */
+} hierarchies[] = {
+	{ "0::", "/sys/fs/cgroup", "memory.max", "anon " },
+	{ ":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss " },
+};
+
 static uint64_t
-cgroup_room(const char *group)
+group_room(const struct hierarchy *hierarchy, const char *group)
 {
 	char path[PATH_MAX + PROC_TEXT_MAX];
 
-	(void)snprintf(path, sizeof(path), CGROUP_ROOT "%s/memory.max", group);
+	(void)snprintf(path, sizeof(path), "%s%s/%s", hierarchy->root, group,
+		       hierarchy->limit_file);
 
 	uint64_t limit = read_figure(path, "", 1, UINT64_MAX);
 
-	(void)snprintf(path, sizeof(path), CGROUP_ROOT "%s/memory.stat", group);
-	return excess_u64(limit, read_figure(path, "anon ", 1, 0));
+	(void)snprintf(path, sizeof(path), "%s%s/memory.stat", hierarchy->root, group);
+	return excess_u64(limit, read_figure(path, hierarchy->usage_label, 1, 0));
 }
 
+/* The least room in this process's group or any above it. */
 static uint64_t
-available_bytes(void)
+hierarchy_room(const struct hierarchy *hierarchy)
 {
-	static const char unified[] = "0::";
-	uint64_t available = read_figure("/proc/meminfo", "MemAvailable:", KIB, UINT64_MAX);
+	uint64_t room = UINT64_MAX;
 	char text[PROC_TEXT_MAX];
-
-	if (!system_read_file("/proc/self/cgroup", text, sizeof(text)))
-		return available;
-
-	char *group = strstr(text, unified);
+	char *group = system_read_file("/proc/self/cgroup", text, sizeof(text))
+			      ? strstr(text, hierarchy->tag)
+			      : NULL;
 
 	if (group == NULL)
-		return available;
-	group += strlen(unified);
-	group[strcspn(group, "\n")] = '\0';
-	for (;;) {
-		char *slash = strrchr(group, '/');
-
-		available = min_u64(available, cgroup_room(group));
-		if (slash == NULL)
-			return available;
-		*slash = '\0';
+		return room;
+	group += strlen(hierarchy->tag);
+	for (char *end = group + strcspn(group, "\n"); end != NULL; end = strrchr(group, '/')) {
+		*end = '\0';
+		room = min_u64(room, group_room(hierarchy, group));
 	}
+	return room;
+}
+
+uint64_t
+budget_available(void)
+{
+	uint64_t available = read_figure("/proc/meminfo", "MemAvailable:", KIB, UINT64_MAX);
+
+	for (size_t i = 0; i < ARRAY_LEN(hierarchies); i++)
+		available = min_u64(available, hierarchy_room(&hierarchies[i]));
+	return available;
 }
 
 int
@@ -94,7 +108,7 @@ budget_claim(uint64_t bytes, const char *what)
 	/* The kernel has not yet counted the part of earlier claims that is still untouched. */
 	uint64_t untouched =
 		excess_u64(before, read_figure("/proc/self/status", "RssAnon:", KIB, 0));
-	uint64_t available = excess_u64(available_bytes(), untouched);
+	uint64_t available = excess_u64(budget_available(), untouched);
 
 	if (bytes <= available)
 		return 0;
