@@ -127,6 +127,26 @@ path_on_loss(struct path_set *set, uint8_t path, uint64_t now_ns)
 	set->retired += is_retired(set, path);
 }
 
+static enum path_health
+health_of(const struct path_set *set, uint8_t path)
+{
+	if (is_retired(set, path))
+		return PATH_RETIRED;
+	if (set->paths[path].rest > 0)
+		return PATH_RESTING;
+	return set->paths[path].used ? PATH_ACTIVE : PATH_UNUSED;
+}
+
+struct path_info
+path_describe(const struct path_set *set, uint8_t path)
+{
+	return (struct path_info){
+		.health = health_of(set, path),
+		.source_port = path_entropy(set, path),
+		.losses = set->paths[path].losses,
+	};
+}
+
 unsigned int
 path_count_used(const struct path_set *set)
 {

@@ -41,6 +41,16 @@ uint16_t path_entropy(const struct path_set *set, uint8_t path);
 void path_on_feedback(struct path_set *set, uint8_t path, const struct feedback *feedback);
 void path_on_loss(struct path_set *set, uint8_t path, uint64_t now_ns);
 
+enum path_health { PATH_UNUSED, PATH_ACTIVE, PATH_RESTING, PATH_RETIRED };
+
+struct path_info {
+	enum path_health health;
+	uint16_t source_port;
+	uint8_t losses; /* since it last delivered */
+};
+
+/* A set holds no pointers, so these work on a copy too. */
+struct path_info path_describe(const struct path_set *set, uint8_t path);
 unsigned int path_count_used(const struct path_set *set);
 unsigned int path_count_retired(const struct path_set *set);
 

@@ -1,0 +1,4 @@
+foreach name : ['dcqcn']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    dependencies: [cmocka_dep, internal_dep]), suite: 'cc')
+endforeach
