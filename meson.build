@@ -29,8 +29,13 @@ internal_lib = static_library('spillway-internal', lib_sources,
 internal_dep = declare_dependency(link_with: internal_lib, include_directories: lib_include,
   dependencies: lib_deps)
 
-foreach dir : ['lib', 'drivers/sim', 'lib/verbs', 'apps', 'examples', 'test']
+foreach dir : ['lib', 'drivers/sim', 'lib/verbs', 'apps', 'examples']
   if fs.exists(dir / 'meson.build')
     subdir(dir)
   endif
 endforeach
+
+cmocka_dep = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
+if cmocka_dep.found()
+  subdir('test')
+endif

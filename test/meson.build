@@ -1,4 +1,3 @@
-cmocka_dep = dependency('cmocka')
 test_include = include_directories('.')
 
 foreach dir : ['support', 'util', 'wire', 'port', 'net', 'cc', 'path', 'transport', 'cm', 'engine',
