@@ -13,6 +13,7 @@ static const struct command {
 	int (*main)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "perf", perf_main, "measure bandwidth and latency between two processes" },
 	{ NULL, NULL, NULL },
 };
 

@@ -48,5 +48,8 @@ txq_refill(struct txq *txq)
 		txq->allocated += txq->port->ops->tx_alloc(txq->port, txq->queue,
 							   txq->frames + txq->allocated,
 							   PORT_BURST - txq->allocated);
-	return txq->built < txq->allocated ? txq->frames[txq->built].data : NULL;
+	if (txq->built < txq->allocated)
+		return txq->frames[txq->built].data;
+	txq->refused = true;
+	return NULL;
 }

@@ -11,7 +11,7 @@ struct txq {
 	unsigned int queue;
 	unsigned int built;	/* frames[0, built) wait to be sent */
 	unsigned int allocated; /* frames[built, allocated) are empty buffers */
-	bool refused;		/* the port left some; do not offer them again in this poll */
+	bool refused;		/* the port is full; the owner clears this at each poll */
 	uint64_t now_ns;	/* set by the owner at the start of each poll */
 	struct frame frames[PORT_BURST];
 	struct counter sent_frames;

@@ -5,8 +5,9 @@
 
 #include "cc/cc.h"
 #include "net/neighbour.h"
+#include "transport/doorbell.h"
+#include "transport/scheduler.h"
 #include "util/id_table.h"
-#include "util/list.h"
 #include "util/pool.h"
 
 struct shard_config {
@@ -21,22 +22,75 @@ struct shard_config {
 	uint64_t seed;
 };
 
+struct hello;
+struct qp;
+
 struct shard {
 	struct shard_config config;
 	uint64_t now_ns;
+	uint64_t arrived_after_ns; /* no frame now being handled reached this host earlier */
 	uint64_t rand;
-	struct txq txq;
+	struct id_table qps;
 	struct timers timers;
 	struct neighbours *neighbours;
+
+	struct link advancing;	/* requesters that have had feedback in this poll */
+	struct link acks_due;	/* responders */
+	struct link unreported; /* QPs whose completions found their CQ full */
+	struct link touched_cqs;
 	struct link notices; /* the runtime empties this after each poll */
+
+	struct pool flight_pages;
+	struct pool window_pages;
+	struct pool held_payloads;
+	struct pool responses;
+
+	uint64_t next_hello_ns;
+	/* If set, gets the answers to hello_ask_device(). */
+	void (*on_device_answer)(void *arg, const struct spw_gid *from, const struct hello *answer);
+	void *device_answer_arg;
+
+	struct counter writes_executed;
 	struct counter drops[DROP_COUNT];
+	struct txq txq;
+	struct scheduler scheduler;
+	struct doorbells doorbells;
 };
+
+int shard_init(struct shard *shard, const struct shard_config *config);
+void shard_fini(struct shard *shard);
+
+struct qp *shard_find_qp(const struct shard *shard, uint32_t qpn);
+
+/* Takes a packet for one of the shard's QPs. Its ICRC and destination have passed. */
+enum drop shard_input(struct shard *shard, const struct envelope *envelope, struct packet *packet);
+/* A frame that names `qpn` failed its ICRC. This only helps to explain a later failure. */
+void shard_note_bad_icrc(struct shard *shard, uint32_t qpn);
+
+/* Answers doorbells, and sends what is due, with about `budget` frames of data at most. */
+void shard_transmit(struct shard *shard, unsigned int budget);
+
+/* Whether shard_transmit() has left anything but data waiting. */
+static inline bool
+shard_has_chores(const struct shard *shard)
+{
+	return !list_empty(&shard->acks_due) || !list_empty(&shard->advancing) ||
+	       doorbells_pending(&shard->doorbells);
+}
 
 static inline void
 shard_set_time(struct shard *shard, uint64_t now_ns)
 {
 	shard->now_ns = now_ns;
 	shard->txq.now_ns = now_ns;
+	shard->txq.refused = false;
+}
+
+/* The longest that a frame now being handled can have waited in this host. */
+static inline uint64_t
+shard_input_wait_ns(const struct shard *shard)
+{
+	return excess_u64(shard->now_ns, shard->arrived_after_ns);
 }
 
 #endif

@@ -31,6 +31,13 @@ struct hello {
 	uint8_t version; /* the asker's newest; in an answer, the one to use */
 };
 
+/* The QP that it concerns at the host that receives it. */
+static inline uint32_t
+hello_addressee(const struct hello *hello)
+{
+	return hello->kind == HELLO_ASK ? hello->responder_qpn : hello->requester_qpn;
+}
+
 /* False if the datagram is not a hello. */
 bool hello_parse(const uint8_t mad[MAD_BYTES], struct hello *hello);
 void hello_build(uint8_t mad[MAD_BYTES], const struct hello *hello);

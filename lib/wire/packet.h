@@ -26,8 +26,11 @@ enum {
 	MAX_TRANSPORT_OVERHEAD =
 		UDP_BYTES + BTH_BYTES + SPRAY_BYTES + RETH_BYTES + IMM_BYTES + ICRC_BYTES,
 	MAX_FRAME_BYTES = ETH_BYTES + VLAN_BYTES + IPV6_BYTES + MAX_TRANSPORT_OVERHEAD + MAX_MTU,
+	/* What a datagram carries in the largest frame. Only a padded hello goes beyond the MTU. */
+	MAX_PAYLOAD_BYTES = MAX_MTU + SPRAY_BYTES + RETH_BYTES + IMM_BYTES - DETH_BYTES,
 	PSN_MASK = 0xffffff,
 	QPN_MASK = 0xffffff,
+	SPRAY_AUX_MASK = 0xffffff,
 	ECN_MASK = 3,
 	ECN_CAPABLE = 2,
 	ECN_MARKED = 3,

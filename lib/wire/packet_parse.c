@@ -2,7 +2,7 @@
 /* From a received frame to a struct packet. */
 #include "util/bytes.h"
 #include "wire/layout.h"
-#include "wire/packet.h"
+#include "wire/mad.h"
 
 static bool
 ipv4_checksum_ok(const uint8_t *ip)
@@ -126,10 +126,12 @@ parse_transport(const uint8_t *bth, uint32_t len, struct packet *packet)
 
 	packet->payload = bth + op->header_bytes;
 	packet->payload_len = len - op->header_bytes - pad;
-	if (UNLIKELY(packet->payload_len > (op->has_payload ? MAX_MTU : 0)))
+	packet->qpn = qpn_word & QPN_MASK;
+	if (UNLIKELY(packet->payload_len > (op->has_payload ? MAX_MTU : 0)) &&
+	    !(op->headers & HDR_DETH && packet->qpn == MAD_QPN &&
+	      packet->payload_len <= MAX_PAYLOAD_BYTES))
 		return DROP_PAYLOAD_LENGTH;
 	packet->opcode = opcode;
-	packet->qpn = qpn_word & QPN_MASK;
 	packet->psn = psn_word & PSN_MASK;
 	packet->flags = (bits & (PACKET_SOLICITED | PACKET_MIGRATED)) |
 			((psn_word >> BTH_ACK_REQUEST_BIT) ? PACKET_ACK_REQUEST : 0) |

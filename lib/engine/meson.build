@@ -1,0 +1,1 @@
+lib_sources += files('engine.c', 'handover.c')

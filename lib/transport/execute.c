@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a request does to memory and to the receive queue, and the checks that come first. */
+#include "transport/qp.h"
+
+static bool
+is_sprayed(const struct packet *packet)
+{
+	return (packet->opcode & SERVICE_MASK) == SERVICE_SPRAYED;
+}
+
+static ALWAYS_INLINE uint8_t *
+resolve_remote(const struct qp *qp, const struct packet *packet, uint32_t length, uint32_t access)
+{
+	if (UNLIKELY(!(qp->attr.access & access)))
+		return NULL;
+	return mr_resolve(qp->shard->config.mrs, qp->config.pd, packet->rkey, packet->va, length,
+			  access);
+}
+
+static ALWAYS_INLINE enum verdict
+check_lengths(const struct responder *responder, const struct packet *packet,
+	      const struct op_desc *op)
+{
+	bool last = op->pos & POS_LAST;
+	uint64_t end = (uint64_t)packet->offset + packet->payload_len;
+
+	if (UNLIKELY(last ? packet->payload_len > responder->mtu
+			  : packet->payload_len != responder->mtu))
+		return VERDICT_WRONG_MTU;
+	if (UNLIKELY(op->kind == KIND_WRITE &&
+		     (last ? end != packet->length : end >= packet->length)))
+		return VERDICT_INVALID;
+	return VERDICT_DONE;
+}
+
+/* Finds where `length` bytes at `offset` in the message go. `receive` is a SEND's. */
+static ALWAYS_INLINE enum verdict
+locate(const struct qp *qp, const struct packet *packet, const struct recv_wqe *receive,
+       uint32_t offset, uint32_t length, struct pieces *pieces)
+{
+	pieces->count = 0;
+	if (receive != NULL) {
+		if (UNLIKELY((uint64_t)packet->offset + packet->payload_len > receive->capacity))
+			return VERDICT_TOO_LONG;
+		return pieces_resolve(pieces, qp->shard->config.mrs, qp_receive_pd(qp),
+				      receive->sges, offset, length, SPW_ACCESS_LOCAL_WRITE)
+			       ? VERDICT_DONE
+			       : VERDICT_BAD_BUFFER;
+	}
+	if (packet->length == 0)
+		return VERDICT_DONE;
+
+	/* Every packet checks the whole message, so no part of one that overruns is stored. */
+	uint8_t *base = resolve_remote(qp, packet, packet->length, SPW_ACCESS_REMOTE_WRITE);
+
+	if (UNLIKELY(base == NULL))
+		return VERDICT_ACCESS;
+	pieces->piece[pieces->count++] = (struct piece){ base + offset, length };
+	return VERDICT_DONE;
+}
+
+/* How much of the end of this packet may be among its message's last bytes. */
+static ALWAYS_INLINE uint32_t
+tail_bytes(const struct packet *packet, const struct op_desc *op)
+{
+	bool has_tail;
+
+	if (op->kind == KIND_WRITE)
+		has_tail = packet->length - packet->offset - packet->payload_len < TAIL_BYTES;
+	else /* A standard SEND does not say where it ends. */
+		has_tail = (op->pos & POS_LAST) || (packet->spray_flags & SPRAY_HAS_TAIL) ||
+			   !is_sprayed(packet);
+	return has_tail ? min_u32(packet->payload_len, TAIL_BYTES) : 0;
+}
+
+uint32_t
+execute_early(struct qp *qp, const struct packet *packet, uint64_t psn, struct psn_page *page)
+{
+	struct responder *responder = &qp->responder;
+	const struct op_desc *op = &op_table[packet->opcode];
+	const struct recv_wqe *receive = NULL;
+	struct pieces pieces;
+
+	/* A packet that fails a check waits whole, and fails it again at commit. */
+	if (!is_sprayed(packet) || op->kind > KIND_WRITE || (packet->spray_flags & SPRAY_ORDERED) ||
+	    qp->shard->config.strict_order || psn == responder->head_psn ||
+	    check_lengths(responder, packet, op) != VERDICT_DONE)
+		return 0;
+	if (op->kind == KIND_SEND) {
+		/* With an SRQ, only the receive that the head has taken is here to be found. */
+		uint32_t index = qp->rq.done + ((packet->aux - qp->rq.done) & SPRAY_AUX_MASK);
+
+		if (!work_queue_has(&qp->rq, index))
+			return 0;
+		receive = work_queue_at(&qp->rq, index);
+	}
+
+	uint32_t length = packet->payload_len - tail_bytes(packet, op);
+
+	/* A page records one range for each PSN. */
+	if (length == 0 ||
+	    locate(qp, packet, receive, packet->offset, length, &pieces) != VERDICT_DONE ||
+	    pieces.count != 1)
+		return 0;
+	place(&pieces, packet->payload, length, 0,
+	      &(struct later_psns){ &responder->ring, psn + 1, responder->frontier_psn });
+	page_note_placed(page, psn, pieces.piece[0].at, length);
+	counter_add(&qp->counters.placed_early, 1);
+	return length;
+}
+
+/* Checks that the packet goes on from the last. A standard one learns here where it belongs. */
+static ALWAYS_INLINE bool
+continues(const struct qp *qp, struct packet *packet, const struct op_desc *op)
+{
+	const struct open_message *message = &qp->responder.message;
+	bool first = op->pos & POS_FIRST;
+
+	if (UNLIKELY(first != (message->offset == 0) || (!first && message->kind != op->kind)))
+		return false;
+	if (is_sprayed(packet))
+		return packet->offset == message->offset &&
+		       (op->kind != KIND_SEND ||
+			((packet->aux - qp->rq.done) & SPRAY_AUX_MASK) == 0);
+	packet->offset = message->offset;
+	if (!first) {
+		packet->va = message->va;
+		packet->rkey = message->rkey;
+		packet->length = message->length;
+	}
+	return true;
+}
+
+static void
+finish_receive(struct qp *qp, struct recv_wqe *receive, const struct packet *packet,
+	       const struct op_desc *op)
+{
+	receive->opcode = op->kind == KIND_WRITE ? SPW_OP_RECV_WRITE_IMM : SPW_OP_RECV;
+	receive->length = packet->offset + packet->payload_len;
+	receive->imm = packet->imm;
+	receive->src_qpn = qp->attr.remote_qpn;
+	receive->flags = ((op->headers & HDR_IMM) ? SPW_WC_IMM : 0) |
+			 ((op->headers & HDR_IETH) ? SPW_WC_INVALIDATED : 0) |
+			 ((packet->flags & PACKET_SOLICITED) ? SPW_WC_SOLICITED : 0);
+	receive_complete(qp);
+}
+
+static ALWAYS_INLINE enum verdict
+execute_data(struct qp *qp, struct packet *packet, const struct op_desc *op, uint32_t placed_bytes)
+{
+	struct responder *responder = &qp->responder;
+	uint32_t length = packet->payload_len - placed_bytes;
+	struct recv_wqe *receive = NULL;
+	struct mr *invalidated = NULL;
+	struct pieces pieces;
+
+	if (UNLIKELY(!continues(qp, packet, op)))
+		return VERDICT_INVALID;
+
+	enum verdict verdict = check_lengths(responder, packet, op);
+
+	if (UNLIKELY(verdict != VERDICT_DONE))
+		return verdict;
+	if ((op->kind == KIND_SEND || (op->headers & HDR_IMM)) &&
+	    (receive = receive_at_head(qp)) == NULL)
+		return VERDICT_NO_RECEIVE;
+	if (UNLIKELY(op->headers & HDR_IETH) &&
+	    (invalidated = mr_find(qp->shard->config.mrs, qp->config.pd, packet->imm,
+				   SPW_ACCESS_REMOTE_INVALIDATE)) == NULL)
+		return VERDICT_ACCESS;
+	verdict = locate(qp, packet, op->kind == KIND_SEND ? receive : NULL,
+			 packet->offset + placed_bytes, length, &pieces);
+	if (UNLIKELY(verdict != VERDICT_DONE))
+		return verdict;
+
+	if (length > 0)
+		place(&pieces, packet->payload, length, tail_bytes(packet, op),
+		      &(struct later_psns){ &responder->ring, responder->head_psn + 1,
+					    responder->frontier_psn });
+	counter_add(&qp->counters.bytes_received, packet->payload_len);
+	if (!(op->pos & POS_LAST)) {
+		responder->message =
+			(struct open_message){ packet->va, packet->rkey, packet->length,
+					       packet->offset + packet->payload_len, op->kind };
+		return VERDICT_DONE;
+	}
+	responder->message.offset = 0;
+	responder->msn++;
+	if (UNLIKELY(invalidated != NULL))
+		atomic_store(&invalidated->invalidated, true);
+	if (op->kind == KIND_WRITE)
+		counter_add(&qp->shard->writes_executed, 1);
+	if (receive != NULL)
+		finish_receive(qp, receive, packet, op);
+	return VERDICT_DONE;
+}
+
+bool
+execute_may_read(const struct qp *qp, const struct packet *packet)
+{
+	return packet->length == 0 ||
+	       resolve_remote(qp, packet, packet->length, SPW_ACCESS_REMOTE_READ) != NULL;
+}
+
+static enum verdict
+execute_read(struct qp *qp, const struct packet *packet)
+{
+	if (packet->length > SPW_MAX_MSG_BYTES)
+		return VERDICT_INVALID;
+	if (!execute_may_read(qp, packet))
+		return VERDICT_ACCESS;
+	qp->responder.msn++;
+	respond_read(qp, packet, qp->responder.head_psn);
+	return VERDICT_DONE;
+}
+
+static enum verdict
+execute_atomic(struct qp *qp, const struct packet *packet)
+{
+	struct responder *responder = &qp->responder;
+	void *target = resolve_remote(qp, packet, sizeof(uint64_t), SPW_ACCESS_REMOTE_ATOMIC);
+	uint64_t value = packet->compare;
+
+	if ((packet->va | (uintptr_t)target) % sizeof(uint64_t) != 0)
+		return VERDICT_INVALID;
+	if (target == NULL)
+		return VERDICT_ACCESS;
+	if ((packet->opcode & ~SERVICE_MASK) == OP_FETCH_ADD)
+		value = __atomic_fetch_add((uint64_t *)target, packet->operand, __ATOMIC_SEQ_CST);
+	else
+		(void)__atomic_compare_exchange_n((uint64_t *)target, &value, packet->operand,
+						  false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	responder->atomics[responder->atomic_count++ % SPW_MAX_RD_ATOMIC] =
+		(struct atomic_result){ responder->head_psn, value };
+	responder->msn++;
+	respond_atomic(qp, packet, responder->head_psn, value);
+	return VERDICT_DONE;
+}
+
+enum verdict
+execute(struct qp *qp, struct packet *packet, uint32_t placed_bytes)
+{
+	const struct op_desc *op = &op_table[packet->opcode];
+
+	if (op->kind <= KIND_WRITE)
+		return execute_data(qp, packet, op, placed_bytes);
+	if (UNLIKELY(qp->responder.message.offset != 0))
+		return VERDICT_INVALID;
+	return op->kind == KIND_READ ? execute_read(qp, packet) : execute_atomic(qp, packet);
+}

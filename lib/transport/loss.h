@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Tells late from lost, by how long packets take and how far they have been seen to slip. */
+#ifndef SPW_TRANSPORT_LOSS_H
+#define SPW_TRANSPORT_LOSS_H
+
+#include "util/base.h"
+
+struct loss {
+	uint64_t newest_sent_ns; /* of all that is known to have arrived */
+	uint64_t newest_rtt_ns;
+	uint64_t smooth_rtt_ns; /* with the time spent in hosts; zero before the first sample */
+	uint64_t slip_ns;	/* how much longer than a later packet one has lately taken */
+	uint64_t decay_at_ns;
+};
+
+/* Something sent at `sent_ns` is known, as of now, to have arrived. */
+void loss_on_arrival(struct loss *loss, uint64_t sent_ns, uint64_t now_ns);
+/* The same for a probe, which says nothing of how long data takes. */
+void loss_on_echo(struct loss *loss, uint64_t sent_ns, uint64_t now_ns);
+/* A packet that had been given up arrived after all. */
+void loss_on_mistake(struct loss *loss);
+
+/* How long a packet may trail one sent after it. */
+uint64_t loss_allowance_ns(const struct loss *loss);
+/* How long silence may last before a probe. */
+uint64_t loss_probe_wait_ns(const struct loss *loss);
+
+/* When a packet sent at `sent_ns` counts as lost; NEVER until something later has arrived. */
+static inline uint64_t
+loss_deadline_ns(const struct loss *loss, uint64_t sent_ns)
+{
+	if (sent_ns >= loss->newest_sent_ns)
+		return NEVER;
+	return sent_ns + loss->newest_rtt_ns + loss_allowance_ns(loss);
+}
+
+#endif

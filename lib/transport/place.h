@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Stores payload in the program's memory, keeping the promises about order and overlap. */
+#ifndef SPW_TRANSPORT_PLACE_H
+#define SPW_TRANSPORT_PLACE_H
+
+#include "transport/mr.h"
+#include "transport/psn_ring.h"
+
+/* Programs poll memory for this much of the end of a message, so it is stored last. */
+#define TAIL_BYTES 64
+
+struct piece {
+	uint8_t *at;
+	uint32_t length;
+};
+
+/* Where one packet's payload lives in local memory. Its keys and bounds have been checked. */
+struct pieces {
+	unsigned int count;
+	struct piece piece[SPW_MAX_SGE];
+};
+
+/* The PSNs after a packet's own that may already have stored their bytes. */
+struct later_psns {
+	const struct psn_ring *ring;
+	uint64_t from;
+	uint64_t to;
+};
+
+/* Finds `length` bytes at `offset` in a list that is long enough. False if a key refuses. */
+static inline bool
+pieces_resolve(struct pieces *pieces, const struct id_table *mrs, const void *pd,
+	       const struct spw_sge *sge, uint32_t offset, uint32_t length, uint32_t access)
+{
+	for (pieces->count = 0; length > 0; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+
+		struct piece *piece = &pieces->piece[pieces->count++];
+
+		piece->length = min_u32(length, sge->length - offset);
+		piece->at =
+			mr_resolve(mrs, pd, sge->key, sge->addr + offset, piece->length, access);
+		if (UNLIKELY(piece->at == NULL))
+			return false;
+		length -= piece->length;
+		offset = 0;
+	}
+	return true;
+}
+
+/*
+ * Stores all but the last `tail_bytes` of `data` in any order, and then those: ascending, with
+ * aligned words untorn and release ordering. Bytes that `later` has placed are left alone.
+ */
+void place(const struct pieces *pieces, const uint8_t *data, uint32_t length, uint32_t tail_bytes,
+	   const struct later_psns *later);
+
+#endif
