@@ -14,6 +14,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "perf", perf_main, "measure bandwidth and latency between two processes" },
+	{ "sim", sim_main, "Simulate the transport on a leaf-spine fabric" },
 	{ NULL, NULL, NULL },
 };
 

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cli.h"
 #include "commands.h"
 #include "report.h"
+#include "runtime/clock.h"
 #include "simulate.h"
 #include "util/units.h"
 
@@ -64,20 +64,11 @@ struct meter {
 	uint64_t next_ns;
 };
 
-static uint64_t
-real_time_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return SEC(now.tv_sec) + (uint64_t)now.tv_nsec;
-}
-
 static void
 show_progress(void *arg, uint64_t virtual_ns, double done)
 {
 	struct meter *meter = arg;
-	uint64_t now_ns = real_time_ns();
+	uint64_t now_ns = clock_kernel_ns();
 	char time[UNITS_TEXT_BYTES];
 
 	if (now_ns < meter->next_ns)
@@ -98,7 +89,7 @@ run_one(const struct request *request, const struct scenario *scenario, struct r
 	};
 	int err;
 
-	meter.next_ns = real_time_ns() + (meter.terminal ? FIRST_PROGRESS_NS : LOG_PROGRESS_NS);
+	meter.next_ns = clock_kernel_ns() + (meter.terminal ? FIRST_PROGRESS_NS : LOG_PROGRESS_NS);
 	err = simulate(scenario, request->quiet ? NULL : show_progress, &meter,
 		       &report->results[report->runs]);
 	if (meter.terminal && meter.shown)

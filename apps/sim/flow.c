@@ -123,7 +123,7 @@ take_completion(struct world *world, const struct spw_wc *wc)
 }
 
 uint64_t
-host_poll(void *arg, uint32_t number, uint64_t now_ns)
+world_poll_host(void *arg, uint32_t number, uint64_t now_ns)
 {
 	struct world *world = arg;
 	struct host *host = &world->hosts[number];

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "budget.h"
+#include "footprint.h"
 #include "runtime/manual.h"
 #include "util/rand.h"
 
@@ -36,7 +36,7 @@ plan_groups(struct world *world)
 		world->flow_count += group->plan.flows;
 	}
 	world->unsettled_groups = scenario->group_count;
-	return budget_check(world);
+	return footprint_check(world);
 }
 
 static int
@@ -238,7 +238,7 @@ world_create(struct world *world, const struct scenario *scenario)
 	if (err == 0)
 		err = create_groups(world);
 	if (err == 0)
-		err = fabric_create(&scenario->fabric, host_poll, world, &world->fabric);
+		err = fabric_create(&scenario->fabric, world_poll_host, world, &world->fabric);
 	if (err == 0) {
 		world->clock_ns = fabric_clock(world->fabric);
 		err = connect_flows(world);

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Whether a run will fit in memory. Sums are doubles, since a wild scenario overflows 64 bits. */
-#include "budget.h"
+#include "footprint.h"
 
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
+
+#include "runtime/budget.h"
 
 /* Measured, and rounded up. */
 #define HOST_BYTES	  (256 * 1024.0)
@@ -20,7 +19,6 @@
 /* What a 47-bit address space can spare. */
 #define MAX_MAPPED_BYTES 7e13
 #define GIB		 1073741824.0
-#define LINE_BYTES	 1024
 
 struct needs {
 	double resident;
@@ -58,65 +56,6 @@ estimate(const struct world *world)
 	return needs;
 }
 
-/* Copies what follows `marker` on the first line of the file that has it. */
-static bool
-read_after(const char *path, const char *marker, char rest[LINE_BYTES])
-{
-	FILE *file = fopen(path, "re");
-	char line[LINE_BYTES];
-	const char *at = NULL;
-
-	if (file == NULL)
-		return false;
-	while (at == NULL && fgets(line, sizeof(line), file) != NULL)
-		at = strstr(line, marker);
-	(void)fclose(file);
-	if (at == NULL)
-		return false;
-	at += strlen(marker);
-	(void)snprintf(rest, LINE_BYTES, "%.*s", (int)strcspn(at, "\n"), at);
-	return true;
-}
-
-static double
-read_limit(const char *path, const char *marker)
-{
-	char text[LINE_BYTES], *end = text;
-	double limit = read_after(path, marker, text) ? (double)strtoull(text, &end, 10) : 0;
-
-	return end != text ? limit : INFINITY;
-}
-
-/* The least limit of this process's control group and those above it. */
-static double
-cgroup_limit(const char *marker, const char *mount, const char *file)
-{
-	char group[LINE_BYTES], path[2 * LINE_BYTES], *slash;
-	double limit = INFINITY;
-
-	if (!read_after("/proc/self/cgroup", marker, group))
-		return limit;
-	do {
-		(void)snprintf(path, sizeof(path), "%s%s/%s", mount, group, file);
-		limit = fmin(limit, read_limit(path, ""));
-		slash = strrchr(group, '/');
-		if (slash != NULL)
-			*slash = '\0';
-	} while (slash != NULL);
-	return limit;
-}
-
-static double
-available_memory(void)
-{
-	double version_1 =
-		cgroup_limit(":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes");
-	double version_2 = cgroup_limit("0::", "/sys/fs/cgroup", "memory.max");
-
-	return fmin(1024 * read_limit("/proc/meminfo", "MemAvailable:"),
-		    fmin(version_1, version_2));
-}
-
 static double
 available_address_space(void)
 {
@@ -139,10 +78,10 @@ check_fits(double needed, double available, const char *what)
 }
 
 int
-budget_check(const struct world *world)
+footprint_check(const struct world *world)
 {
 	struct needs needs = estimate(world);
-	int err = check_fits(needs.resident, available_memory(), "memory");
+	int err = check_fits(needs.resident, (double)budget_available(), "memory");
 
 	return err != 0 ? err
 			: check_fits(needs.resident + needs.mapped, available_address_space(),

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Whether a run will fit in memory, known before anything large is allocated. */
-#ifndef SPW_APPS_SIM_BUDGET_H
-#define SPW_APPS_SIM_BUDGET_H
+#ifndef SPW_APPS_SIM_FOOTPRINT_H
+#define SPW_APPS_SIM_FOOTPRINT_H
 
 #include "world.h"
 
 /* Needs only the groups' plans. The error says what is needed and what is available. */
-int budget_check(const struct world *world);
+int footprint_check(const struct world *world);
 
 #endif
