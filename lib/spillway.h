@@ -463,7 +463,7 @@ int spw_qp_post_recv(struct spw_qp *qp, const struct spw_recv_wr *wrs, unsigned 
  * The connection manager finds a QP's peer by IP address and port, and speaks to any RDMA-CM. With
  * no channel its calls block: a server listens, then loops on spw_conn_next() and
  * spw_conn_accept(); a client calls spw_conn_connect(). With a channel they return at once, and
- * events report the outcome. Whichever way a connection ends, its QP goes to state ERROR.
+ * events report the outcome. When a connection ends, a QP that it took to RTS goes to ERROR.
  */
 
 #define SPW_MAX_CONNS	65536
@@ -487,11 +487,9 @@ struct spw_conn_attr {
 	const void *data; /**< Private data for the peer. */
 	uint32_t data_len;
 	uint32_t timeout_ms; /**< By default, 10 s of silence or 2 minutes in all. */
-	/**
-	 * In place of a QP, for a program that moves its own to what spw_conn_qp_attr() gives: the
-	 * number, and the Q_Key, route, MTU, timeout, retries and READ limits to offer.
-	 */
+	/** In place of a QP, for a program that moves its own to what spw_conn_qp_attr() gives. */
 	uint32_t qpn;
+	/** The Q_Key, route, MTU, timeout, retries and READ limits to offer. Needed with `qpn`. */
 	const struct spw_qp_attr *qp_attr;
 };
 
@@ -522,7 +520,7 @@ int spw_conn_next(struct spw_conn *listener, struct spw_conn **conn, int timeout
 
 /**
  * Ask `peer` for a connection, and take `qp`, an RC QP in RESET or INIT, to RTS at the smaller of
- * the two ends' MTUs. `qp` is NULL for a datagram service, or with `attr->qp_attr`. A blocking
+ * the two ends' MTUs. `qp` is NULL for a datagram service, or with `attr->qpn`. A blocking
  * call that fails returns what spw_conn_error() would, and leaves no connection.
  */
 int spw_conn_connect(struct spw_device *device, struct spw_qp *qp, const struct spw_gid *peer,

@@ -76,24 +76,36 @@ netif_check_destination(const struct netif *netif, const struct spw_gid *dst)
 			 spw_gid_format(dst, theirs), fault);
 }
 
+struct spw_route
+netif_complete_route(const struct netif *netif, const struct spw_route *to)
+{
+	return (struct spw_route){
+		.gid = to->gid,
+		.flow_label = to->flow_label & FLOW_LABEL_MASK,
+		.traffic_class =
+			to->traffic_class != 0 ? to->traffic_class : netif->dscp << DSCP_SHIFT,
+		.hop_limit = to->hop_limit != 0 ? to->hop_limit : DEFAULT_HOP_LIMIT,
+	};
+}
+
 void
 netif_route(const struct netif *netif, const struct spw_route *to,
 	    const uint8_t next_hop_mac[MAC_BYTES], struct route *route)
 {
-	uint8_t class = to->traffic_class != 0 ? to->traffic_class : netif->dscp << DSCP_SHIFT;
+	struct spw_route whole = netif_complete_route(netif, to);
+	unsigned int priority = whole.traffic_class >> CLASS_TO_PRIORITY_SHIFT;
 	struct route_attr attr = {
 		.src = *netif_source(netif, &to->gid),
 		.dst = to->gid,
-		.flow_label = to->flow_label & FLOW_LABEL_MASK,
+		.flow_label = whole.flow_label,
 		.udp_port = netif->udp_port,
-		.traffic_class = (class & ~ECN_MASK) | ECN_CAPABLE,
-		.hop_limit = to->hop_limit != 0 ? to->hop_limit : DEFAULT_HOP_LIMIT,
+		.traffic_class = (whole.traffic_class & ~ECN_MASK) | ECN_CAPABLE,
+		.hop_limit = whole.hop_limit,
 	};
 
 	/* Switches that trust the tag then pick the same queue as those that trust the DSCP. */
 	if (netif->vlan != 0)
-		attr.vlan_tci = netif->vlan | (class >> CLASS_TO_PRIORITY_SHIFT)
-						      << VLAN_PRIORITY_SHIFT;
+		attr.vlan_tci = netif->vlan | priority << VLAN_PRIORITY_SHIFT;
 	memcpy(attr.src_mac, netif->mac, MAC_BYTES);
 	memcpy(attr.dst_mac, next_hop_mac, MAC_BYTES);
 	route_init(route, &attr);

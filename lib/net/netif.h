@@ -27,6 +27,9 @@ netif_owns(const struct netif *netif, const struct spw_gid *gid)
 /* Fails, naming both addresses, if `dst` is zero, multicast, of the other family or unroutable. */
 int netif_check_destination(const struct netif *netif, const struct spw_gid *dst);
 
+/* `to`, with our defaults for what it leaves zero. */
+struct spw_route netif_complete_route(const struct netif *netif, const struct spw_route *to);
+
 /* Headers for ECN-capable packets to `to`, from the address of matching scope. */
 void netif_route(const struct netif *netif, const struct spw_route *to,
 		 const uint8_t next_hop_mac[MAC_BYTES], struct route *route);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/args.h"
+#include "runtime/conn.h"
 #include "runtime/manual.h"
 #include "runtime/monitor.h"
 #include "runtime/objects.h"
@@ -185,6 +186,8 @@ device_start_engines(struct spw_device *device, const struct config *config)
 	for (unsigned int i = 0; err == 0 && i < device->worker_count; i++)
 		err = init_engine(device, config, i);
 	placement_end(&placement);
+	if (err == 0)
+		conns_start(device);
 	return err;
 }
 
@@ -326,6 +329,7 @@ spw_device_close(struct spw_device *device)
 	if (device == NULL || device_inherited(device))
 		return;
 	stop_threads(device);
+	conns_stop(device);
 	for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
 		while (device->objects[kind].count > 0)
 			destroy_object(kind, device->objects[kind].members.next);

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 
+#include "cm/cm.h"
 #include "runtime/channel.h"
 #include "runtime/config.h"
 #include "runtime/worker.h"
@@ -51,6 +52,7 @@ struct spw_device {
 	atomic_bool link_up;
 	atomic_bool failures_unlogged;
 	struct monitor *monitor;
+	struct cm cm; /* under engine 0's lock */
 };
 
 /* Rises in the child at each fork(). */

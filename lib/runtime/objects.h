@@ -10,6 +10,11 @@
 /* An upper estimate of a queue's bytes for each request, beside its SGEs or inline data. */
 #define QUEUE_ENTRY_BYTES 128
 
+#define MAX_TIMER_CODE 31
+#define MAX_RETRIES    7
+/* About a second a try, and eight tries: a peer that is software may be descheduled for long. */
+#define PATIENT_TIMEOUT 18
+
 struct spw_pd {
 	struct spw_device *device;
 	struct link in_device;
@@ -66,6 +71,7 @@ struct spw_qp {
 	uint64_t budget_bytes;
 	struct link in_device;
 	struct event_source events;
+	struct spw_conn *_Atomic conn; /* written under engine 0's lock */
 	/* Under the worker's lock. */
 	struct link unlogged;
 	char *failure;
@@ -89,6 +95,11 @@ int qp_check_change(const struct spw_qp *qp, struct spw_qp_attr *attr,
 		    const struct spw_qp_attr *change, unsigned int mask);
 /* spw_qp_modify() for a caller that holds the lock of qp->worker. `attr` is a whole struct. */
 int qp_modify_locked(struct spw_qp *qp, const struct spw_qp_attr *attr, unsigned int mask);
+/*
+ * Takes a QP from RESET or INIT to RTS, or changes nothing. Its send PSN and READ limits stay as
+ * they are unless they were `negotiated`. The caller holds the lock of qp->worker.
+ */
+int qp_connect_locked(struct spw_qp *qp, struct spw_qp_attr *change, bool negotiated);
 
 const char *qp_state_name(enum spw_qp_state state);
 const char *qp_type_name(enum spw_qp_type type);

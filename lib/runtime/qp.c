@@ -5,6 +5,7 @@
 
 #include "runtime/args.h"
 #include "runtime/budget.h"
+#include "runtime/conn.h"
 #include "runtime/log.h"
 #include "runtime/objects.h"
 #include "runtime/placement.h"
@@ -170,6 +171,7 @@ spw_qp_destroy(struct spw_qp *qp)
 		return 0;
 	if (atomic_load_explicit(&device->failures_unlogged, memory_order_relaxed))
 		device_log_failures(device);
+	conn_forget_qp(qp);
 	pthread_mutex_lock(&device->lock);
 	worker_lock(qp->worker);
 	qp_destroy(qp->transport);

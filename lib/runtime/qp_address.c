@@ -19,10 +19,6 @@ enum {
 #define MAGIC	0x5357
 #define VERSION 1
 
-/* About a second a try, and eight tries: a peer that is software may be descheduled for long. */
-#define PATIENT_TIMEOUT 18
-#define MOST_RETRIES	7
-
 void
 spw_qp_address(struct spw_qp *qp, struct spw_qp_address *address)
 {
@@ -68,22 +64,24 @@ read_address(const struct spw_qp *qp, const uint8_t *bytes, struct spw_qp_attr *
 		.remote_qpn = load_be32(bytes + ADDRESS_QPN),
 		.recv_psn = load_be32(bytes + ADDRESS_PSN),
 		.timeout = PATIENT_TIMEOUT,
-		.retries = MOST_RETRIES,
-		.rnr_retries = MOST_RETRIES,
+		.retries = MAX_RETRIES,
+		.rnr_retries = MAX_RETRIES,
 	};
 	memcpy(&attr->route.gid, bytes + ADDRESS_GID, sizeof(struct spw_gid));
 	return 0;
 }
 
-static int
-connect_locked(struct spw_qp *qp, struct spw_qp_attr *change)
+int
+qp_connect_locked(struct spw_qp *qp, struct spw_qp_attr *change, bool negotiated)
 {
 	unsigned int reliable = SPW_QP_ATTR_TIMEOUT | SPW_QP_ATTR_RETRIES | SPW_QP_ATTR_RNR_RETRIES;
 	const unsigned int masks[] = {
 		[SPW_QP_INIT] = SPW_QP_ATTR_ACCESS,
 		[SPW_QP_RTR] = SPW_QP_ATTR_ROUTE | SPW_QP_ATTR_MTU | SPW_QP_ATTR_REMOTE_QPN |
-			       SPW_QP_ATTR_RECV_PSN,
-		[SPW_QP_RTS] = qp->type == SPW_QP_RC ? reliable : 0,
+			       SPW_QP_ATTR_RECV_PSN |
+			       (negotiated ? SPW_QP_ATTR_MAX_DEST_RD_ATOMIC : 0),
+		[SPW_QP_RTS] = (qp->type == SPW_QP_RC ? reliable : 0) |
+			       (negotiated ? SPW_QP_ATTR_SEND_PSN | SPW_QP_ATTR_MAX_RD_ATOMIC : 0),
 	};
 	struct spw_qp_attr trial = { .size = sizeof(trial) };
 	int err = 0;
@@ -112,7 +110,7 @@ spw_qp_connect(struct spw_qp *qp, const struct spw_qp_address *peer)
 	if (err != 0)
 		return err;
 	worker_lock(qp->worker);
-	err = connect_locked(qp, &change);
+	err = qp_connect_locked(qp, &change, false);
 	worker_unlock(qp->worker);
 	return err;
 }

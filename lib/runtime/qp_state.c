@@ -15,9 +15,6 @@
 #define ATTRS_RUNNING	(ATTRS_ANY_TIME | ATTR(RNR_TIMER))
 #define ATTRS_CONNECTED (ATTR(ACCESS) | ATTRS_PEER | ATTR(MTU) | ATTR(SEND_PSN))
 
-#define MAX_TIMER_CODE 31
-#define MAX_RETRIES    7
-
 struct attribute {
 	unsigned int bit;
 	const char *name;

@@ -2,6 +2,7 @@
 /* The lock around an engine, and the poll-mode thread that keeps it. */
 #include "runtime/worker.h"
 
+#include "runtime/conn.h"
 #include "runtime/device.h"
 #include "runtime/idle.h"
 #include "runtime/objects.h"
@@ -83,6 +84,12 @@ worker_deliver(struct worker *worker)
 
 	while (!list_empty(notices)) {
 		struct notice *notice = CONTAINER_OF(list_pop(notices), struct notice, link);
+
+		if (notice_is_for_conn(notice)) {
+			conn_deliver(notice);
+			continue;
+		}
+
 		struct event_source *source = source_of(notice);
 
 		if (notice->types & FAILURE_EVENTS) {

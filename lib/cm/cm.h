@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The connection manager's state machine. It agrees QP attributes with a peer, and leaves moving
+ * the QP to its caller. Every call needs engine 0's lock, and shard_set_time() first.
+ */
+#ifndef SPW_CM_CM_H
+#define SPW_CM_CM_H
+
+#include "cm/message.h"
+#include "transport/notice.h"
+#include "transport/shard.h"
+
+#define CM_DEFAULT_BACKLOG 1024
+/* Released connections that are still saying goodbye, or absorbing duplicates of their request. */
+#define CM_MAX_LINGERING 1024
+
+enum cm_state {
+	CM_LISTENING,
+	CM_REQ_SENT,
+	CM_REQ_RECEIVED,
+	CM_REP_SENT,
+	CM_REP_RECEIVED,
+	CM_ESTABLISHED,
+	CM_DREQ_SENT,
+	CM_CLOSED,
+};
+
+enum cm_failure { CM_NO_FAILURE, CM_REFUSED, CM_NO_HOST, CM_TIMED_OUT, CM_ABORTED };
+
+/* The two hash tables: by our id, and for requests that we received, by the peer's. */
+enum cm_index { CM_BY_LOCAL_ID, CM_BY_REMOTE_ID, CM_INDEXES };
+
+struct cm {
+	struct shard *shard;
+	struct link listeners;
+	struct link lingering; /* oldest first */
+	uint32_t lingering_count;
+	uint32_t conn_bytes;
+	uint64_t hash_key;
+	/* These two are made on first use. */
+	struct cm_conn **buckets;
+	struct pool pool;
+};
+
+struct cm_conn {
+	struct cm *cm;
+	struct notice notice; /* raised on the shard; its object is this connection */
+	enum cm_state state;
+	bool datagram;
+	bool passive;
+	struct spw_qp_attr agreed; /* its route names the peer */
+	struct spw_conn_info info;
+	uint32_t qpn;
+
+	struct cm_conn *listener; /* while the request counts against its backlog */
+	struct link requests;	  /* a listener's */
+	uint32_t backlog_left;
+	struct link link; /* in one of `requests`, `listeners` and `lingering` */
+
+	/* The rest is private to this directory. */
+	struct cm_conn *next_in_bucket[CM_INDEXES];
+	uint32_t local_id;
+	uint32_t remote_id;
+	uint64_t transaction;
+	enum cm_failure failure;
+	enum cm_state failed_in;
+	bool released;
+	bool routed;
+	uint16_t tries;
+	struct timer timer;
+	uint64_t wait_ns;
+	uint64_t silence_left_ns;
+	uint64_t silence_allowed_ns;
+	uint64_t give_up_ns;
+	struct route route;
+	uint8_t sent[MAD_BYTES]; /* the latest message, to repeat */
+};
+
+/* What one end brings to a connection. */
+struct cm_offer {
+	struct spw_qp_attr attr;
+	uint32_t qpn;
+	bool has_srq;
+	const void *data;
+	uint32_t data_len;
+	uint32_t timeout_ms;
+};
+
+/* Each connection starts a zeroed block of `conn_bytes`, the rest of which is the caller's. */
+void cm_init(struct cm *cm, struct shard *shard, size_t conn_bytes);
+/* Frees every connection, after showing it to `let_go` and sending its peer one last word. */
+void cm_fini(struct cm *cm, void (*let_go)(struct cm_conn *conn));
+
+/* A mad_handler_fn. */
+enum drop cm_input(void *cm, const struct envelope *from, const uint8_t *mad);
+
+/* These fail with error_set(). */
+int cm_listen(struct cm *cm, uint16_t port, bool datagram, uint32_t backlog,
+	      struct cm_conn **listener);
+int cm_connect(struct cm *cm, const struct cm_offer *offer, uint16_t port, uint16_t local_port,
+	       bool datagram, struct cm_conn **conn);
+/* Whether cm_accept() may be called. */
+int cm_check_accept(const struct cm_conn *conn, const struct cm_offer *offer);
+void cm_accept(struct cm_conn *conn, const struct cm_offer *offer);
+int cm_reject(struct cm_conn *conn, const void *data, uint32_t data_len);
+int cm_establish(struct cm_conn *conn);
+int cm_disconnect(struct cm_conn *conn);
+/* Ends it from any state, with an event, because its QP cannot go on. */
+void cm_abort(struct cm_conn *conn);
+/* The caller is done with it. It may linger. */
+void cm_release(struct cm_conn *conn);
+
+/* Zero, or why it failed, with error_set(). */
+int cm_error(const struct cm_conn *conn);
+
+#endif
