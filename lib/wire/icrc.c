@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Builds the ICRC tables, and finds the kernels that this CPU can run. */
 #include <pthread.h>
+#include <sys/auxv.h>
 
 #include "wire/icrc_kernels.h"
 
@@ -53,6 +54,15 @@ init(void)
 		kernels[kernel_count++] = &icrc_vpclmul;
 	if (__builtin_cpu_supports("pclmul") && __builtin_cpu_supports("sse4.1"))
 		kernels[kernel_count++] = &icrc_pclmul;
+#elif defined(__aarch64__)
+	unsigned long features = getauxval(AT_HWCAP);
+
+	if ((features & HWCAP_CRC32) != 0) {
+		if ((features & HWCAP_PMULL) != 0)
+			kernels[kernel_count++] = &icrc_arm_pmull;
+		icrc_arm_crc32_init();
+		kernels[kernel_count++] = &icrc_arm_crc32;
+	}
 #endif
 	icrc_portable_init();
 	kernels[kernel_count++] = &icrc_portable;

@@ -5,6 +5,7 @@
  * The including file defines these, and gets fold_sum() and fold_copy_sum():
  *   KERNEL            the attributes of each function
  *   VECTOR_REGISTER   the asm constraint for a vector
+ *   STREAMS           how many independent sums keep the multipliers busy
  *   vector            a vector type of 64-bit lanes
  *   load_words(p, n)  n bytes, whole words and less than a vector, then zeros; reads no more
  *   repeat_pair(p)    16 bytes, repeated across a vector
@@ -16,10 +17,8 @@
 
 #include "wire/icrc_kernels.h"
 
-/* Enough independent sums to keep the multipliers busy. */
-#define STREAMS	     4
 #define STRIDE_BYTES (STREAMS * sizeof(vector))
-#define EACH_STREAM  _Pragma("GCC unroll 4") for (size_t i = 0; i < STREAMS; i++)
+#define EACH_STREAM  _Pragma("GCC unroll 8") for (size_t i = 0; i < STREAMS; i++)
 
 static ALWAYS_INLINE KERNEL vector
 load(const uint8_t *from)

@@ -8,6 +8,7 @@
 #include "wire/icrc_kernels.h"
 
 #define VECTOR_REGISTER "x"
+#define STREAMS		4
 #define LOW_LANES	0x00
 #define HIGH_LANES	0x11
 #define LOW_BY_HIGH	0x10

@@ -1,5 +1,7 @@
 lib_sources += files('gid.c', 'icrc.c', 'icrc_portable.c')
 if host_machine.cpu_family() == 'x86_64'
   lib_sources += files('icrc_pclmul.c', 'icrc_vpclmul.c')
+elif host_machine.cpu_family() == 'aarch64'
+  lib_sources += files('icrc_arm_crc32.c', 'icrc_arm_pmull.c')
 endif
 lib_sources += files('hello.c', 'opcode.c', 'packet_build.c', 'packet_parse.c')
