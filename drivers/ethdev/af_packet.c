@@ -110,15 +110,6 @@ af_packet_probed(struct ethdev *dev, const struct port_config *config)
 }
 
 static int
-af_packet_start(struct ethdev *dev, const struct port_config *config __rte_unused)
-{
-	/* Starting sets the flag to what DPDK believes. */
-	if (dev->iface.promiscuous)
-		(void)rte_eth_promiscuous_enable(dev->id);
-	return ethdev_start(dev);
-}
-
-static int
 af_packet_arm(struct ethdev *dev, unsigned int queue)
 {
 	const struct af_packet *state = dev->kind_state;
@@ -133,6 +124,5 @@ const struct ethdev_kind af_packet_kind = {
 	.prefix = "af_packet:",
 	.prepare = af_packet_prepare,
 	.probed = af_packet_probed,
-	.start = af_packet_start,
 	.arm = af_packet_arm,
 };

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* af_xdp:IFACE, which takes an interface's queues from the kernel through XDP sockets. */
+/* af_xdp:IFACE, which takes RoCE from a kernel interface through XDP sockets. */
 #include <errno.h>
 #include <linux/capability.h>
 #include <sys/socket.h>
 
 #include "ethdev.h"
+#include "port/ipc.h"
 #include "util/error.h"
+#include "xdp_filter.h"
 
 enum {
 	/* The kernel needs each whole mbuf, with its pool header, to fit in a page. */
@@ -16,13 +18,19 @@ enum {
 	RING_SLOTS = 2048,
 };
 
+struct af_xdp {
+	struct socket_list others; /* from before the probe */
+	int filter_fd;
+};
+
 static int
 af_xdp_prepare(struct ethdev *dev, const struct port_config *config, const char *name)
 {
-	struct socket_list *others = dev->kind_state = calloc(1, sizeof(*others));
+	struct af_xdp *state = dev->kind_state = calloc(1, sizeof(*state));
 
-	if (others == NULL)
+	if (state == NULL)
 		return error_set(-ENOMEM, "no memory to open port %s", config->name);
+	state->filter_fd = -1;
 
 	int err = kernel_iface_open(&dev->iface, name);
 
@@ -32,6 +40,8 @@ af_xdp_prepare(struct ethdev *dev, const struct port_config *config, const char 
 		err = KERNEL_NEED(CAP_NET_ADMIN, config->name);
 	if (err == 0)
 		err = KERNEL_NEED(CAP_SYS_ADMIN, config->name);
+	if (err == 0)
+		err = xdp_filter_check(&dev->iface, dev->port.queues);
 	if (err == 0)
 		err = kernel_iface_claim(&dev->iface, config, &dev->port.address);
 	if (err != 0)
@@ -43,26 +53,43 @@ af_xdp_prepare(struct ethdev *dev, const struct port_config *config, const char 
 	dev->buffer_bytes = BUFFER_BYTES;
 	dev->rx_descriptors = RING_SLOTS;
 	dev->tx_descriptors = 2 * RING_SLOTS;
-	kernel_list_sockets(AF_XDP, NULL, others);
+	kernel_list_sockets(AF_XDP, NULL, &state->others);
 	return 0;
 }
 
 static int
-af_xdp_start(struct ethdev *dev, const struct port_config *config __rte_unused)
+af_xdp_start(struct ethdev *dev, const struct port_config *config)
 {
+	struct af_xdp *state = dev->kind_state;
 	struct socket_list ours;
 	int err = 0;
 
-	kernel_list_sockets(AF_XDP, dev->kind_state, &ours);
-	for (unsigned int i = 0; err == 0 && ours.count == dev->port.queues && i < ours.count; i++)
-		err = ethdev_wake_on(dev, i, ours.fds[i]);
-	if (dev->iface.promiscuous)
-		(void)rte_eth_promiscuous_enable(dev->id);
-	return err != 0 ? err : ethdev_start(dev);
+	kernel_list_sockets(AF_XDP, &state->others, &ours);
+	if (ours.count != dev->port.queues)
+		return error_set(-EIO, "cannot find the XDP sockets of %s; is /proc mounted?",
+				 config->name);
+	for (unsigned int queue = 0; err == 0 && queue < ours.count; queue++)
+		err = ethdev_wake_on(dev, queue, ours.fds[queue]);
+	if (err == 0)
+		err = ethdev_open_tap(dev);
+	if (err != 0)
+		return err;
+	state->filter_fd = xdp_filter_attach(&dev->iface, &ours, config->udp_port);
+	return state->filter_fd < 0 ? state->filter_fd : ethdev_start(dev);
+}
+
+static void
+af_xdp_stop(struct ethdev *dev)
+{
+	struct af_xdp *state = dev->kind_state;
+
+	if (state != NULL)
+		ipc_close(&state->filter_fd);
 }
 
 const struct ethdev_kind af_xdp_kind = {
 	.prefix = "af_xdp:",
 	.prepare = af_xdp_prepare,
 	.start = af_xdp_start,
+	.stop = af_xdp_stop,
 };

@@ -149,7 +149,9 @@ bring_up(struct ethdev *dev, const struct port_config *config)
 		err = kind->probed(dev, config);
 	if (err == 0)
 		err = ethdev_configure(dev);
-	return err != 0 ? err : kind->start(dev, config);
+	if (err == 0)
+		err = kind->start != NULL ? kind->start(dev, config) : ethdev_start(dev);
+	return err;
 }
 
 int

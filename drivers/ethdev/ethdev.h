@@ -24,7 +24,7 @@ struct ethdev_queue {
 	struct rte_mbuf *peeked[PORT_BURST]; /* found by rx_arm(), and due at the next rx() */
 };
 
-/* Hooks may be NULL, except prepare() and start(). Those that fail do so with error_set(). */
+/* Hooks may be NULL, except prepare(). Those that fail do so with error_set(). */
 struct ethdev_kind {
 	const char *prefix; /* of the `port` setting */
 	/* Before DPDK starts: sets `devargs`, the address and any sizes. `arg` follows the prefix.
@@ -102,10 +102,13 @@ int ethdev_probe(struct ethdev *dev);
 int ethdev_configure(struct ethdev *dev);
 int ethdev_start(struct ethdev *dev);
 void ethdev_release(struct ethdev *dev);
-/* Has `fd` wake a thread that sleeps on the queue. Zero or a negative errno. */
+/* Has `fd` wake a thread that sleeps on the queue. */
 int ethdev_wake_on(struct ethdev *dev, unsigned int queue, int fd);
 /* The queue's epoll set, made on first use, or a negative errno. */
 int ethdev_sleep_set(struct ethdev *dev, unsigned int queue);
+
+/* For a device that leaves ARP and ND with the kernel: has the first queue receive copies. */
+int ethdev_open_tap(struct ethdev *dev);
 
 /* flow.c: has the NIC hand over our frames, each on its QP's queue if it can. */
 int ethdev_steer(struct ethdev *dev, const struct port_config *config);

@@ -82,13 +82,7 @@ share_with_kernel(struct ethdev *dev, const struct port_config *config, const ch
 	dev->buffer_bytes = max_u32(dev->buffer_bytes, dev->iface.mtu + ETH_BYTES + VLAN_BYTES +
 							       RTE_ETHER_CRC_LEN + VLAN_BYTES);
 	dev->isolated = rte_flow_isolate(dev->id, 1, &(struct rte_flow_error){ 0 }) == 0;
-	if (!dev->isolated)
-		return 0;
-	err = kernel_neighbour_tap(&dev->iface);
-	if (err < 0)
-		return err;
-	dev->tap_fd = err;
-	return ethdev_wake_on(dev, 0, dev->tap_fd);
+	return dev->isolated ? ethdev_open_tap(dev) : 0;
 }
 
 static uint32_t

@@ -204,6 +204,10 @@ ethdev_configure(struct ethdev *dev)
 int
 ethdev_start(struct ethdev *dev)
 {
+	/* Starting sets the interface's flag to what DPDK believes. */
+	if (dev->iface.promiscuous && !dev->isolated)
+		(void)rte_eth_promiscuous_enable(dev->id);
+
 	int err = rte_eth_dev_start(dev->id);
 
 	if (err != 0)
@@ -253,4 +257,11 @@ ethdev_wake_on(struct ethdev *dev, unsigned int queue, int fd)
 		return error_set(-EMFILE, "cannot watch port %s: %s", dev->port.name,
 				 strerror(errno));
 	return 0;
+}
+
+int
+ethdev_open_tap(struct ethdev *dev)
+{
+	dev->tap_fd = kernel_neighbour_tap(&dev->iface);
+	return dev->tap_fd < 0 ? dev->tap_fd : ethdev_wake_on(dev, 0, dev->tap_fd);
 }
