@@ -1,0 +1,4 @@
+foreach name : ['sim_payload', 'sim_scenario']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    dependencies: [support_dep, simulator_dep]), suite: 'apps', timeout: 120)
+endforeach
