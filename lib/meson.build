@@ -1,0 +1,24 @@
+# What programs link with. Only the spw_ names are visible in either library.
+exports = files('spillway.map')
+spillway_lib = shared_library('spillway', link_whole: internal_lib, dependencies: lib_deps,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'spillway.map',
+  link_depends: exports, version: meson.project_version(), soversion: '0', install: true)
+
+# An archive has no hidden symbols, so it holds one prelinked object with those made local.
+objcopy = find_program(run_command(cc.cmd_array(), '-print-prog-name=objcopy', check: true)
+  .stdout().strip())
+prelinked = custom_target('spillway-prelinked', input: internal_lib, output: 'prelinked.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@', '-Wl,--whole-archive', '@INPUT@'])
+localised = custom_target('spillway-localised', input: prelinked, output: 'spillway.o',
+  command: [objcopy, '--localize-hidden', '@INPUT@', '@OUTPUT@'])
+spillway_static_lib = static_library('spillway', localised, pic: true, install: true)
+
+install_headers('spillway.h')
+# Spelt out, because requiring libdpdk would put its -march and -include into every program's flags.
+static_needs = ['-lm', '-linih', '-lpcap', '-lrte_pci', '-lrte_ethdev', '-lrte_mbuf',
+  '-lrte_mempool', '-lrte_eal', '-lrte_telemetry', '-lbsd', '-lbpf', '-lxdp', '-pthread']
+import('pkgconfig').generate(name: 'spillway', description: 'RDMA over any Ethernet fabric',
+  libraries: ['-L${libdir}', '-lspillway'], libraries_private: static_needs)
+
+spillway_dep = declare_dependency(link_with: spillway_lib, include_directories: lib_include)
+meson.override_dependency('spillway', spillway_dep)
