@@ -14,7 +14,8 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "perf", perf_main, "measure bandwidth and latency between two processes" },
-	{ "sim", sim_main, "Simulate the transport on a leaf-spine fabric" },
+	{ "sim", sim_main, "simulate the transport on a leaf-spine fabric" },
+	{ "run", run_main, "run an unmodified verbs program on Spillway" },
 	{ NULL, NULL, NULL },
 };
 

@@ -7,6 +7,9 @@
 
 #include "spillway.h"
 
+/* Whatever is not hidden like this is exported into every program that runs under us. */
+#pragma GCC visibility push(hidden)
+
 #define VERBS_DEVICE_NAME "spw0"
 #define VERBS_NODE_NAME	  "uverbs-" VERBS_DEVICE_NAME
 #define VERBS_SYSFS_PATH  "/sys/class/infiniband/" VERBS_DEVICE_NAME
@@ -45,6 +48,8 @@ int verbs_wait_readable(int fd);
 
 /* For ibv_open_device(). The first context opens the port, and the last closes it. */
 struct ibv_device *verbs_device(void);
+/* Opens a context. If that opens the port, it takes `addr` when that is free. */
+struct ibv_context *verbs_open_preferring(const char *addr);
 
 static inline bool
 verbs_owns(const struct ibv_context *context)
@@ -57,5 +62,7 @@ bool verbs_inherited(struct ibv_context *context);
 /* All of a process's contexts share one. Its own channel is taken. */
 struct spw_device *verbs_spw_device(struct ibv_context *context);
 struct spw_qp *verbs_spw_qp(struct ibv_qp *qp);
+
+#pragma GCC visibility pop
 
 #endif

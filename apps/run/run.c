@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* spillway run: becomes a verbs program, with the preload library and settings in its environment.
+ */
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "commands.h"
+#include "runtime/config.h"
+#include "verbs/environment.h"
+
+#define PRELOAD_NAME "libspillway-verbs.so"
+/* As a shell reports them. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND	127
+
+enum { OPTION_REPORT, OPTION_PART_ID };
+
+static const struct cli_option options[] = {
+	[OPTION_REPORT] = { "report", "FILE",
+			    "append a line of JSON for each QP that carried traffic" },
+	[OPTION_PART_ID] = { "part-id", "N",
+			     "report this vendor_part_id (41692 makes perftest use inline data)" },
+};
+
+static const struct cli_syntax syntax = {
+	.usage = "[OPTION]... [--] PROGRAM [ARG]...",
+	.about = "Run an unmodified libibverbs or librdmacm program on the device spw0.\n"
+		 "Each process that it starts and that opens the device takes its own address.\n",
+	.options = options,
+	.option_count = sizeof(options) / sizeof(options[0]),
+	.takes_settings = true,
+	.operand_ends_options = true,
+};
+
+static int export(const char *name, const char *value)
+{
+	if (setenv(name, value, 1) != 0)
+		return cli_error("cannot set %s: %s", name, strerror(errno));
+	return 0;
+}
+
+/* The path is made absolute because the program may change directory. */
+static int
+export_report(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
+	char cwd[PATH_MAX], absolute[2 * PATH_MAX];
+
+	if (fd < 0)
+		return cli_error("cannot write the report to %s: %s", path, strerror(errno));
+	close(fd);
+	if (path[0] == '/' || getcwd(cwd, sizeof(cwd)) == NULL)
+		return export(VERBS_ENV_REPORT, path);
+	snprintf(absolute, sizeof(absolute), "%s/%s", cwd, path);
+	return export(VERBS_ENV_REPORT, absolute);
+}
+
+static int
+export_part_id(const char *text)
+{
+	char *end;
+	unsigned long long id = strtoull(text, &end, 0);
+
+	if (!isdigit((unsigned char)text[0]) || *end != '\0' || id > UINT32_MAX)
+		cli_usage_error("--part-id is '%s'; give a number from 0 to %u", text, UINT32_MAX);
+	return export(VERBS_ENV_PART_ID, text);
+}
+
+/* Passes on every setting in force, wherever it came from, once all are known to be good. */
+static int
+export_settings(const struct spw_settings *settings)
+{
+	const struct setting_info *info;
+	struct config config;
+
+	if (config_resolve(&config, settings) != 0)
+		return cli_last_error();
+	for (unsigned int i = 0; (info = setting_info_at(i)) != NULL; i++) {
+		char name[NAME_MAX], value[PATH_MAX];
+
+		if (strcmp(info->name, "config") == 0 ||
+		    settings_lookup(settings, info->name, value, sizeof(value), NULL) != 0)
+			continue;
+		snprintf(name, sizeof(name), "SPILLWAY_%s", info->name);
+		for (char *c = name; *c != '\0'; c++)
+			*c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+		if (export(name, value) != 0)
+			return EXIT_FAILURE;
+	}
+	unsetenv("SPILLWAY_CONFIG");
+	return 0;
+}
+
+static bool
+library_in(const char *base, const char *dir, char library[PATH_MAX])
+{
+	char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s/" PRELOAD_NAME, base, dir);
+	return realpath(path, library) != NULL;
+}
+
+/* Beside this executable in a build tree or a moved installation, or else where it was installed.
+ */
+static bool
+find_library(char library[PATH_MAX])
+{
+	char self[PATH_MAX];
+
+	if (realpath("/proc/self/exe", self) != NULL) {
+		const char *top = dirname(dirname(self));
+
+		if (library_in(top, "lib/verbs", library) ||
+		    library_in(top, PRELOAD_DIR_FROM_PREFIX, library))
+			return true;
+	}
+	return library_in("", PRELOAD_DIR_INSTALLED, library);
+}
+
+/* Last, so that a sanitizer or a profiler that must come first still does. */
+static int
+append_to_list(const char *name, const char *item)
+{
+	const char *old = getenv(name);
+	char *list;
+	int status;
+
+	if (old == NULL || old[0] == '\0')
+		return export(name, item);
+	if (asprintf(&list, "%s:%s", old, item) < 0)
+		return cli_error("out of memory");
+	status = export(name, list);
+	free(list);
+	return status;
+}
+
+static int
+export_library(void)
+{
+	char library[PATH_MAX];
+
+	if (!find_library(library))
+		return cli_error("cannot find " PRELOAD_NAME " in the build tree or in "
+				 "%s; build or install it",
+				 PRELOAD_DIR_INSTALLED);
+	if (strpbrk(library, " :") != NULL)
+		return cli_error(
+			"LD_PRELOAD cannot name '%s'; move it to a path with no space or colon",
+			library);
+	if (append_to_list("LD_PRELOAD", library) != 0)
+		return EXIT_FAILURE;
+	return append_to_list("LD_LIBRARY_PATH", dirname(library));
+}
+
+int
+run_main(int argc, char **argv)
+{
+	const char *value;
+	struct cli cli;
+	char **program;
+	int status = 0, option;
+
+	(void)argc;
+	cli_init(&cli, &syntax, argv);
+	while (status == 0 && (option = cli_next(&cli, &value)) != CLI_END)
+		status = option == OPTION_REPORT ? export_report(value) : export_part_id(value);
+	program = cli.rest;
+	if (status == 0 && program[0] == NULL)
+		cli_usage_error("name a program, as in 'spillway run -- ibv_devinfo'");
+	if (status == 0)
+		status = export_settings(cli.settings);
+	cli_fini(&cli);
+	if (status != 0 || export_library() != 0)
+		return EXIT_FAILURE;
+
+	execvp(program[0], program);
+	status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+	cli_error("cannot run '%s': %s", program[0], strerror(errno));
+	return status;
+}

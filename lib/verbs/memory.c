@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Protection domains and memory regions. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "verbs/objects.h"
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+#define RIGHTS (IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS)
+/* Hints, and a right that has no use without memory windows. */
+#define IGNORED_ACCESS (IBV_ACCESS_MW_BIND | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE)
+
+_Static_assert((int)SPW_ACCESS_LOCAL_WRITE == IBV_ACCESS_LOCAL_WRITE &&
+		       (int)SPW_ACCESS_REMOTE_WRITE == IBV_ACCESS_REMOTE_WRITE &&
+		       (int)SPW_ACCESS_REMOTE_READ == IBV_ACCESS_REMOTE_READ &&
+		       (int)SPW_ACCESS_REMOTE_ATOMIC == IBV_ACCESS_REMOTE_ATOMIC,
+	       "rights are passed on as they are");
+
+struct region {
+	struct ibv_pd *pd;
+	void *addr;
+	size_t length;
+	uint64_t iova;
+	unsigned int access;
+};
+
+struct mr {
+	struct ibv_mr ibv;
+	struct spw_mr *spw;
+	struct region region;
+	struct object object;
+};
+
+static int
+pd_release(struct object *object)
+{
+	return spw_pd_destroy(CONTAINER_OF(object, struct pd, object)->spw);
+}
+
+struct ibv_pd *
+ibv_alloc_pd(struct ibv_context *context)
+{
+	struct pd *pd;
+
+	if (!verbs_owns(context))
+		return REAL_VERBS(ibv_alloc_pd)(context);
+	pd = object_allocate(context, sizeof(*pd));
+	if (pd == NULL)
+		return NULL;
+	pd->ibv.context = context;
+	return object_adopt(context, pd, &pd->object, pd_release, __func__,
+			    spw_pd_create(verbs_spw_device(context), &pd->spw));
+}
+
+int
+ibv_dealloc_pd(struct ibv_pd *pd)
+{
+	if (!verbs_owns(pd->context))
+		return REAL_VERBS(ibv_dealloc_pd)(pd);
+	return object_destroy(&pd_of(pd)->object, __func__);
+}
+
+/* The kernel finds a hole when it pins the pages. We pin nothing, and would crash on it later. */
+static bool
+is_mapped(void *addr, size_t length)
+{
+	size_t into_page = (uintptr_t)addr % sysconf(_SC_PAGESIZE);
+
+	return length == 0 || (length <= SIZE_MAX - (uintptr_t)addr &&
+			       msync((char *)addr - into_page, into_page + length, MS_ASYNC) == 0);
+}
+
+static int
+region_check(const struct region *region)
+{
+	if (region->access & IBV_ACCESS_ON_DEMAND)
+		return verbs_unsupported("on-demand paging");
+	if (region->access & ~(RIGHTS | IGNORED_ACCESS | IBV_ACCESS_ZERO_BASED))
+		return verbs_fail(EINVAL, "ibv_reg_mr: unknown access flags in %#x",
+				  region->access);
+	if ((region->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
+	    !(region->access & IBV_ACCESS_LOCAL_WRITE))
+		return verbs_fail(
+			EINVAL,
+			"ibv_reg_mr: remote writes and atomics need IBV_ACCESS_LOCAL_WRITE");
+	if (!is_mapped(region->addr, region->length))
+		return verbs_fail(EFAULT, "ibv_reg_mr: the %zu bytes at %p are not all mapped",
+				  region->length, region->addr);
+	return 0;
+}
+
+/* Points `mr` at the region, or leaves it alone and returns the error of spillway.h. */
+static int
+mr_bind(struct mr *mr, const struct region *region)
+{
+	unsigned int access = region->access & RIGHTS;
+	uint64_t iova = region->access & IBV_ACCESS_ZERO_BASED ? 0 : region->iova;
+	struct spw_mr *spw;
+	int result;
+
+	/* Verbs has no flag for this right, and without memory windows nothing else to invalidate.
+	 */
+	if (access & REMOTE_RIGHTS)
+		access |= SPW_ACCESS_REMOTE_INVALIDATE;
+	result = spw_mr_register_at(pd_of(region->pd)->spw, region->addr, region->length, iova,
+				    access, &spw);
+	if (result < 0)
+		return result;
+	mr->spw = spw;
+	mr->region = *region;
+	mr->ibv = (struct ibv_mr){ .context = region->pd->context,
+				   .pd = region->pd,
+				   .addr = region->addr,
+				   .length = region->length,
+				   .lkey = spw_mr_key(spw),
+				   .rkey = spw_mr_key(spw) };
+	return 0;
+}
+
+static int
+mr_release(struct object *object)
+{
+	return spw_mr_deregister(CONTAINER_OF(object, struct mr, object)->spw);
+}
+
+struct ibv_mr *
+ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned int access)
+{
+	struct region region = { pd, addr, length, iova, access };
+	struct mr *mr;
+
+	if (!verbs_owns(pd->context))
+		return REAL_VERBS(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+	if (region_check(&region) != 0)
+		return NULL;
+	mr = object_allocate(pd->context, sizeof(*mr));
+	if (mr == NULL)
+		return NULL;
+	return object_adopt(pd->context, mr, &mr->object, mr_release, "ibv_reg_mr",
+			    mr_bind(mr, &region));
+}
+
+struct ibv_mr *
+ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, iova, access);
+}
+
+struct ibv_mr *
+ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
+}
+
+/* The region gets a new key, which verbs allows. On any error the old one stays as it was. */
+int
+ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length,
+	     int access)
+{
+	struct mr *mr = (struct mr *)ibv;
+	struct region region;
+	struct spw_mr *old;
+
+	if (!verbs_owns(ibv->context))
+		return REAL_VERBS(ibv_rereg_mr)(ibv, flags, pd, addr, length, access);
+	region = mr->region;
+	old = mr->spw;
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		region = (struct region){ region.pd, addr, length, (uintptr_t)addr, region.access };
+	if (flags & IBV_REREG_MR_CHANGE_PD)
+		region.pd = pd;
+	if (flags & IBV_REREG_MR_CHANGE_ACCESS)
+		region.access = access;
+	if (flags == 0 || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) || region.pd == NULL ||
+	    region.pd->context != ibv->context) {
+		verbs_fail(EINVAL, "ibv_rereg_mr: bad flags (%#x), or a PD of another context",
+			   flags);
+		return IBV_REREG_MR_ERR_INPUT;
+	}
+	if (region_check(&region) != 0 || verbs_check(__func__, mr_bind(mr, &region)) != 0)
+		return IBV_REREG_MR_ERR_INPUT;
+	spw_mr_deregister(old);
+	return 0;
+}
+
+int
+ibv_dereg_mr(struct ibv_mr *mr)
+{
+	if (!verbs_owns(mr->context))
+		return REAL_VERBS(ibv_dereg_mr)(mr);
+	return object_destroy(&((struct mr *)mr)->object, __func__);
+}

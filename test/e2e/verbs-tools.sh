@@ -1,0 +1,21 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# A sample of unmodified verbs programs, Spillway to Spillway. heavy/verbs-perftest.sh has the rest.
+# shellcheck source=test/lib.sh
+source "$(dirname "$0")/../lib.sh"
+# shellcheck source=test/verbs/pair.sh
+source "$ROOT/test/verbs/pair.sh"
+need_tools ib_write_bw ibv_rc_pingpong jq ss
+
+ends_local
+check "ib_write_bw sprays without being asked" sprayed perftest ib_write_bw -n 200
+check "ibv_rc_pingpong" sprayed tool ibv_rc_pingpong -g 1 -n 50 -c
+check "ibv_rc_pingpong with events and ibv_wr_" sprayed tool ibv_rc_pingpong -g 1 -n 50 -e -N
+check "ibv_rc_pingpong on the link-local GID" sprayed tool ibv_rc_pingpong -g 0 -n 50
+check "ibv_srq_pingpong" sprayed tool ibv_srq_pingpong -g 1 -n 50 -c
+check "ibv_uc_pingpong" standard tool ibv_uc_pingpong -g 1 -n 50 -c
+check "ibv_ud_pingpong" standard tool ibv_ud_pingpong -g 1 -n 50 -c
+ends_local --impair "$IMPAIR"
+check "every byte arrives through faults" recovered exchange 1 1024 40
+ends_memif --impair "$IMPAIR"
+check "every byte arrives through faults, on memif" recovered exchange 1 1024 40

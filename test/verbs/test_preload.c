@@ -1,0 +1,468 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the preload library adds to spillway.h, driven through libibverbs on the local port. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <arpa/inet.h>
+#include <cmocka.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define DEPTH	    8
+#define BYTES	    4096
+#define QKEY	    0x1234
+#define PATIENCE_MS 30000
+#define RIGHTS	    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
+
+/* A context of its own, with one of everything. */
+struct end {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_mr *mr;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	struct ibv_srq *srq;
+	struct ibv_qp *qp;
+	char bytes[BYTES];
+};
+
+static struct end a, b;
+
+static struct ibv_context *
+open_context(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = ibv_open_device(devices[0]);
+
+	ibv_free_device_list(devices);
+	return context;
+}
+
+static void
+open_end(struct end *end)
+{
+	*end = (struct end){ .context = open_context() };
+	assert_non_null(end->context);
+	end->pd = ibv_alloc_pd(end->context);
+	end->mr = ibv_reg_mr(end->pd, end->bytes, BYTES, RIGHTS);
+	end->channel = ibv_create_comp_channel(end->context);
+	end->cq = ibv_create_cq(end->context, 4 * DEPTH, end, end->channel, 0);
+	assert_true(end->mr != NULL && end->cq != NULL);
+}
+
+static int
+setup(void **state)
+{
+	(void)state;
+	open_end(&a);
+	open_end(&b);
+	return 0;
+}
+
+/* Closing a context must free all that is left in it; the sanitizers check that. */
+static int
+teardown(void **state)
+{
+	(void)state;
+	return ibv_close_device(a.context) | (b.context != NULL ? ibv_close_device(b.context) : 0);
+}
+
+static struct ibv_ah_attr
+own_address(struct ibv_context *context)
+{
+	struct ibv_ah_attr attr = { .is_global = 1, .port_num = 1, .grh.sgid_index = 1 };
+
+	ibv_query_gid(context, 1, 1, &attr.grh.dgid);
+	return attr;
+}
+
+static void
+create_qp(struct end *end, enum ibv_qp_type type)
+{
+	struct ibv_qp_init_attr_ex attr = {
+		.send_cq = end->cq,
+		.recv_cq = end->cq,
+		.srq = end->srq,
+		.cap = { DEPTH, DEPTH, 2, 1, 0 },
+		.qp_type = type,
+		.sq_sig_all = 1,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = end->pd,
+		.send_ops_flags = IBV_QP_EX_WITH_SEND,
+	};
+
+	end->qp = ibv_create_qp_ex(end->context, &attr);
+	assert_non_null(end->qp);
+}
+
+static void
+move(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask)
+{
+	attr->qp_state = state;
+	assert_int_equal(ibv_modify_qp(qp, attr, IBV_QP_STATE | mask), 0);
+}
+
+static void
+make_ready(struct end *end, const struct end *peer)
+{
+	bool datagram = end->qp->qp_type == IBV_QPT_UD;
+	struct ibv_qp_attr attr = { .port_num = 1,
+				    .qkey = QKEY,
+				    .qp_access_flags = RIGHTS,
+				    .path_mtu = IBV_MTU_1024,
+				    .dest_qp_num = peer->qp->qp_num,
+				    .ah_attr = own_address(end->context) };
+
+	move(end->qp, &attr, IBV_QPS_INIT,
+	     IBV_QP_PORT | (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
+	move(end->qp, &attr, IBV_QPS_RTR,
+	     datagram ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN);
+	move(end->qp, &attr, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+}
+
+static void
+connect_ends(enum ibv_qp_type type)
+{
+	create_qp(&a, type);
+	create_qp(&b, type);
+	make_ready(&a, &b);
+	make_ready(&b, &a);
+}
+
+static void
+post_receive(struct end *end)
+{
+	struct ibv_sge sge = { (uintptr_t)end->bytes, BYTES, end->mr->lkey };
+	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	assert_int_equal(end->srq != NULL ? ibv_post_srq_recv(end->srq, &wr, &bad)
+					  : ibv_post_recv(end->qp, &wr, &bad),
+			 0);
+}
+
+static void
+post_text(struct end *end, struct ibv_send_wr wr, const char *text)
+{
+	struct ibv_sge sge = { (uintptr_t)text, strlen(text) + 1, 0 };
+	struct ibv_send_wr *bad;
+
+	wr.sg_list = &sge;
+	wr.num_sge = 1;
+	wr.send_flags |= IBV_SEND_INLINE;
+	assert_int_equal(ibv_post_send(end->qp, &wr, &bad), 0);
+}
+
+static struct ibv_send_wr
+write_to(const struct end *end, uint32_t key)
+{
+	return (struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE,
+				     .wr.rdma = { (uintptr_t)end->bytes, key } };
+}
+
+static struct ibv_wc
+completion(struct end *end, enum ibv_wc_status status)
+{
+	struct ibv_wc wc;
+
+	for (int waited_ms = 0; ibv_poll_cq(end->cq, 1, &wc) == 0; waited_ms++) {
+		assert_true(waited_ms < PATIENCE_MS);
+		poll(NULL, 0, 1);
+	}
+	assert_int_equal(wc.status, status);
+	return wc;
+}
+
+static bool
+readable(int fd, int timeout_ms)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, timeout_ms) == 1;
+}
+
+static struct ibv_async_event
+async_event(struct end *end, enum ibv_event_type type)
+{
+	struct ibv_async_event event;
+
+	assert_true(readable(end->context->async_fd, PATIENCE_MS));
+	assert_int_equal(ibv_get_async_event(end->context, &event), 0);
+	ibv_ack_async_event(&event);
+	assert_int_equal(event.event_type, type);
+	return event;
+}
+
+static void
+srq_limit_event_goes_only_to_its_own_context(void **state)
+{
+	struct ibv_srq_init_attr init = { .attr = { DEPTH, 1, 0 } };
+
+	(void)state;
+	b.srq = ibv_create_srq(b.pd, &init);
+	connect_ends(IBV_QPT_RC);
+	post_receive(&b);
+	post_receive(&b);
+	assert_int_equal(
+		ibv_modify_srq(b.srq, &(struct ibv_srq_attr){ .srq_limit = 2 }, IBV_SRQ_LIMIT), 0);
+	post_text(&a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, "one");
+	assert_ptr_equal(async_event(&b, IBV_EVENT_SRQ_LIMIT_REACHED).element.srq, b.srq);
+	assert_false(readable(a.context->async_fd, 0));
+	assert_false(readable(b.context->async_fd, 0));
+	assert_int_equal(ibv_destroy_srq(b.srq), EBUSY);
+}
+
+static void
+destroying_a_qp_withdraws_its_events(void **state)
+{
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	post_text(&a, write_to(&b, b.mr->rkey ^ 1), "no");
+	completion(&a, IBV_WC_REM_ACCESS_ERR);
+	assert_true(readable(b.context->async_fd, PATIENCE_MS));
+	assert_int_equal(ibv_destroy_qp(b.qp), 0);
+	assert_false(readable(b.context->async_fd, 0));
+	assert_string_equal(b.bytes, "");
+}
+
+static void
+send_with_invalidate_ends_remote_access(void **state)
+{
+	struct ibv_mr *lent = ibv_reg_mr(b.pd, b.bytes, BYTES, RIGHTS);
+	struct ibv_wc wc;
+
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	post_receive(&b);
+	post_text(&a,
+		  (struct ibv_send_wr){ .opcode = IBV_WR_SEND_WITH_INV,
+					.invalidate_rkey = lent->rkey },
+		  "done");
+	completion(&a, IBV_WC_SUCCESS);
+	wc = completion(&b, IBV_WC_SUCCESS);
+	assert_int_equal(wc.wc_flags, IBV_WC_WITH_INV);
+	assert_int_equal(wc.invalidated_rkey, lent->rkey);
+	post_text(&a, write_to(&b, lent->rkey), "late");
+	completion(&a, IBV_WC_REM_ACCESS_ERR);
+	assert_ptr_equal(async_event(&b, IBV_EVENT_QP_ACCESS_ERR).element.qp, b.qp);
+	assert_string_equal(b.bytes, "done");
+}
+
+static void
+datagram_can_be_answered_from_its_completion(void **state)
+{
+	struct ibv_ah_attr address = own_address(a.context);
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND_WITH_IMM, .imm_data = htonl(7) };
+	struct ibv_wc wc;
+
+	(void)state;
+	connect_ends(IBV_QPT_UD);
+	post_receive(&a);
+	post_receive(&b);
+	wr.wr.ud = (__typeof__(wr.wr.ud)){ ibv_create_ah(a.pd, &address), b.qp->qp_num, QKEY };
+	post_text(&a, wr, "ping");
+	completion(&a, IBV_WC_SUCCESS);
+	wc = completion(&b, IBV_WC_SUCCESS);
+	assert_int_equal(ntohl(wc.imm_data), 7);
+	assert_int_equal(wc.sl, 2); /* UCX hangs without it */
+
+	wr.wr.ud.ah = ibv_create_ah_from_wc(b.pd, &wc, (struct ibv_grh *)b.bytes, 1);
+	wr.wr.ud.remote_qpn = wc.src_qp;
+	post_text(&b, wr, "pong");
+	completion(&a, IBV_WC_SUCCESS);
+	assert_string_equal(a.bytes + sizeof(struct ibv_grh), "pong");
+}
+
+static void
+batch_copies_inline_data_and_a_spoilt_one_posts_nothing(void **state)
+{
+	struct ibv_sge too_many[3] = { 0 };
+	struct ibv_qp_ex *qp;
+	char text[] = "kept";
+
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	post_receive(&b);
+	qp = ibv_qp_to_qp_ex(a.qp);
+	ibv_wr_start(qp);
+	qp->wr_id = 1;
+	ibv_wr_send(qp);
+	ibv_wr_send(qp);
+	ibv_wr_set_sge_list(qp, 3, too_many);
+	assert_int_equal(ibv_wr_complete(qp), EINVAL);
+
+	ibv_wr_start(qp);
+	qp->wr_id = 2;
+	ibv_wr_send(qp);
+	ibv_wr_set_inline_data(qp, text, sizeof(text));
+	memset(text, 'x', sizeof(text));
+	assert_int_equal(ibv_wr_complete(qp), 0);
+	assert_int_equal(completion(&a, IBV_WC_SUCCESS).wr_id, 2);
+	assert_string_equal(b.bytes, "kept");
+}
+
+static void
+full_queue_names_the_first_request_left_out(void **state)
+{
+	struct ibv_send_wr sends[DEPTH + 2] = { 0 }, *bad_send;
+	struct ibv_recv_wr receives[DEPTH + 2] = { 0 }, *bad_receive;
+
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	for (int i = 0; i < DEPTH + 2; i++) {
+		sends[i].opcode = IBV_WR_SEND;
+		sends[i].next = i <= DEPTH ? &sends[i + 1] : NULL;
+		receives[i].next = i <= DEPTH ? &receives[i + 1] : NULL;
+	}
+	/* The peer has no receives, so nothing leaves the queue. */
+	assert_int_equal(ibv_post_send(a.qp, sends, &bad_send), ENOMEM);
+	assert_ptr_equal(bad_send, &sends[DEPTH]);
+	assert_int_equal(ibv_post_recv(a.qp, receives, &bad_receive), ENOMEM);
+	assert_ptr_equal(bad_receive, &receives[DEPTH]);
+}
+
+static void
+ignore(int signo)
+{
+	(void)signo;
+}
+
+static void
+channel_behaves_like_the_kernels_descriptor(void **state)
+{
+	struct itimerval often = { .it_interval.tv_usec = 10000, .it_value.tv_usec = 10000 };
+	struct ibv_cq *cq;
+	void *context;
+
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	assert_int_equal(ibv_req_notify_cq(b.cq, 0), 0);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL);
+	setitimer(ITIMER_REAL, &often, NULL);
+	assert_int_equal(ibv_get_cq_event(b.channel, &cq, &context), -1);
+	assert_int_equal(errno, EINTR);
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+
+	fcntl(b.channel->fd, F_SETFL, O_NONBLOCK);
+	assert_int_equal(ibv_get_cq_event(b.channel, &cq, &context), -1);
+	assert_int_equal(errno, EAGAIN);
+
+	post_receive(&b);
+	post_text(&a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, "wake");
+	assert_true(readable(b.channel->fd, PATIENCE_MS));
+	assert_int_equal(ibv_get_cq_event(b.channel, &cq, &context), 0);
+	assert_true(cq == b.cq && context == &b);
+	ibv_ack_cq_events(cq, 1);
+	assert_false(readable(b.channel->fd, 0));
+}
+
+static void
+closing_one_context_stops_its_qps_and_spares_the_other(void **state)
+{
+	struct ibv_qp_attr impatient = { .timeout = 8, .retry_cnt = 1 };
+	struct ibv_send_wr wr = write_to(&b, b.mr->rkey);
+
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	move(a.qp, &impatient, IBV_QPS_SQD, 0);
+	move(a.qp, &impatient, IBV_QPS_SQD, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT);
+	move(a.qp, &impatient, IBV_QPS_RTS, 0);
+	assert_int_equal(ibv_close_device(b.context), 0);
+	b.context = NULL;
+	post_text(&a, wr, "late");
+	completion(&a, IBV_WC_RETRY_EXC_ERR);
+	assert_string_equal(b.bytes, "");
+}
+
+static bool
+child_has_its_own_device(void)
+{
+	struct ibv_ah_attr parents = own_address(a.context), ours;
+	struct ibv_context *context;
+
+	if (ibv_alloc_pd(a.context) != NULL || ibv_destroy_qp(a.qp) != 0 ||
+	    ibv_close_device(a.context) != 0 || (context = open_context()) == NULL)
+		return false;
+	ours = own_address(context);
+	return memcmp(ours.grh.dgid.raw, parents.grh.dgid.raw, sizeof(ours.grh.dgid.raw)) != 0;
+}
+
+static void
+forked_child_leaves_the_parent_unharmed(void **state)
+{
+	pid_t child;
+	int status;
+
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	child = fork();
+	if (child == 0)
+		_exit(child_has_its_own_device() ? EXIT_SUCCESS : EXIT_FAILURE);
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+	post_text(&a, write_to(&b, b.mr->rkey), "alive");
+	completion(&a, IBV_WC_SUCCESS);
+	assert_string_equal(b.bytes, "alive");
+}
+
+static void
+bad_and_unsupported_requests_are_told_apart(void **state)
+{
+	struct ibv_ah_attr lid_only = { .dlid = 1, .port_num = 1 };
+	char *gone = mmap(NULL, BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	(void)state;
+	munmap(gone, BYTES);
+	assert_true(ibv_reg_mr(a.pd, gone, BYTES, 0) == NULL && errno == EFAULT);
+	assert_true(ibv_create_ah(a.pd, &lid_only) == NULL && errno == EINVAL);
+	assert_true(ibv_alloc_mw(a.pd, IBV_MW_TYPE_1) == NULL && errno == EOPNOTSUPP);
+	assert_true(ibv_import_pd(a.context, 0) == NULL && errno == EOPNOTSUPP);
+	create_qp(&a, IBV_QPT_UD);
+	assert_int_equal(ibv_attach_mcast(a.qp, &lid_only.grh.dgid, 0), EOPNOTSUPP);
+	assert_int_equal(ibv_dealloc_pd(a.pd), EBUSY);
+}
+
+static int
+remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status, (void)type, (void)walk;
+	return remove(path);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(srq_limit_event_goes_only_to_its_own_context),
+		TEST(destroying_a_qp_withdraws_its_events),
+		TEST(send_with_invalidate_ends_remote_access),
+		TEST(datagram_can_be_answered_from_its_completion),
+		TEST(batch_copies_inline_data_and_a_spoilt_one_posts_nothing),
+		TEST(full_queue_names_the_first_request_left_out),
+		TEST(channel_behaves_like_the_kernels_descriptor),
+		TEST(closing_one_context_stops_its_qps_and_spares_the_other),
+		TEST(forked_child_leaves_the_parent_unharmed),
+		TEST(bad_and_unsupported_requests_are_told_apart),
+	};
+	char port[] = "local:/tmp/spillway-test-XXXXXX";
+	char *dir = mkdtemp(strchr(port, '/'));
+	int failed;
+
+	if (dir == NULL || setenv("SPILLWAY_PORT", port, 1) != 0)
+		return EXIT_FAILURE;
+	failed = cmocka_run_group_tests(tests, NULL, NULL);
+	nftw(dir, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+	return failed;
+}
