@@ -75,7 +75,7 @@ show_progress(void *arg, uint64_t virtual_ns, double done)
 		return;
 	meter->next_ns = now_ns + (meter->terminal ? TERMINAL_PROGRESS_NS : LOG_PROGRESS_NS);
 	meter->shown = true;
-	fprintf(stderr, "%sSimulating %s: %3.0f%% sent, at %s%s", meter->terminal ? "\r" : "",
+	fprintf(stderr, "%sSimulating %s: %3.0f%% done, at %s%s", meter->terminal ? "\r" : "",
 		meter->name, 100 * done, units_format_time(virtual_ns, time),
 		meter->terminal ? "\033[K" : "\n");
 }

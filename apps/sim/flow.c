@@ -29,11 +29,12 @@ settle(struct flow *flow)
 	struct group *group = flow->group;
 	struct fabric_stats stats;
 
+	group->world->settled_flows++;
 	if (--group->unsettled_flows > 0)
 		return;
 	fabric_stats(group->world->fabric, &stats);
 	group->pauses = stats.pauses - group->pauses_at_start;
-	if (--group->world->unsettled_groups == 0)
+	if (group->world->settled_flows == group->world->flow_count)
 		fabric_stop(group->world->fabric);
 }
 

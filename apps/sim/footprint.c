@@ -9,9 +9,11 @@
 #include "runtime/budget.h"
 
 /* Measured, and rounded up. */
-#define HOST_BYTES	  (256 * 1024.0)
+#define HOST_BYTES (96 * 1024.0)
+/* A device reserves its pools up front, and touches what it uses. */
+#define HOST_MAPPED_BYTES (90 * 1048576.0)
 #define QP_BYTES	  (4 * 1024.0)
-#define BUSY_QP_BYTES	  (8 * 1024.0)
+#define BUSY_QP_BYTES	  (6 * 1024.0)
 #define QUEUE_ENTRY_BYTES 192.0
 /* More than any QP's window. */
 #define MAX_FRAMES_PER_FLOW 8192.0
@@ -85,5 +87,5 @@ footprint_check(const struct world *world)
 
 	return err != 0 ? err
 			: check_fits(needs.resident + needs.mapped, available_address_space(),
-				     "virtual memory");
+				     "address space (ulimit -v)");
 }

@@ -166,6 +166,17 @@ give_up(struct world *world)
 			flow_fail(flow, "it stopped making progress");
 }
 
+/* Short flows can end before they are ever visited, so until then those that have ended count. */
+static double
+share_done(const struct run *run)
+{
+	const struct world *world = &run->world;
+	double settled = (double)world->settled_flows / (double)world->flow_count;
+
+	return run->visit_frames == 0 ? settled
+				      : fmin((double)run->fresh_packets / run->expected_packets, 1);
+}
+
 /* The fabric's clock stands still when it is idle, so a host is woken to move it. */
 static int
 run_traffic(struct run *run, progress_fn *progress, void *arg)
@@ -173,7 +184,7 @@ run_traffic(struct run *run, progress_fn *progress, void *arg)
 	struct world *world = &run->world;
 	uint64_t next_start_ns = 0;
 
-	while (world->unsettled_groups > 0) {
+	while (world->settled_flows < world->flow_count) {
 		enum fabric_outcome outcome;
 
 		if (*world->clock_ns >= next_start_ns)
@@ -192,8 +203,7 @@ run_traffic(struct run *run, progress_fn *progress, void *arg)
 		if (outcome == FABRIC_IDLE && next_start_ns != NEVER)
 			fabric_wake(world->fabric, 0, next_start_ns);
 		if (progress != NULL)
-			progress(arg, world_time(world),
-				 fmin((double)run->fresh_packets / run->expected_packets, 1));
+			progress(arg, world_time(world), share_done(run));
 	}
 	return 0;
 }

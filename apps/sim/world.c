@@ -35,7 +35,6 @@ plan_groups(struct world *world)
 		group->unsettled_flows = group->plan.flows;
 		world->flow_count += group->plan.flows;
 	}
-	world->unsettled_groups = scenario->group_count;
 	return footprint_check(world);
 }
 

@@ -100,7 +100,7 @@ struct world {
 	struct group *groups;
 	struct flow *flows;
 	uint64_t flow_count;
-	uint64_t unsettled_groups;
+	uint64_t settled_flows;
 	struct qp_owner *owners; /* sorted */
 	uint64_t owner_count;
 	struct region pattern;

@@ -56,13 +56,25 @@ is_auto(const char *value)
 	return value[0] == '\0' || word_equal(value, "auto");
 }
 
+/* Letter case matters in a path or a DPDK device, but not in the word that picks one of our ports.
+ */
 static int
 set_port(struct config *config, const char *value)
 {
+	static const char *const kinds[] = { "local", "memif", "af_packet", "af_xdp" };
+	size_t kind_len = strcspn(value, ":");
+	int err = copy_text(config->port, sizeof(config->port), value);
+
 	if (value[0] == '\0')
 		return error_set(-EINVAL, "it is empty; write local, or name a DPDK device");
-	return copy_text(config->port, sizeof(config->port),
-			 word_equal(value, "local") ? "local" : value);
+	if (err != 0)
+		return err;
+	config->port[kind_len] = '\0';
+	for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
+		if (word_equal(config->port, kinds[i]))
+			memcpy(config->port, kinds[i], kind_len);
+	config->port[kind_len] = value[kind_len];
+	return 0;
 }
 
 static int

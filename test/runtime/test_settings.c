@@ -81,6 +81,9 @@ compound_values_are_taken_apart(void **state)
 	assert_memory_equal(&config.impairment, (&(struct impairment){ 0.01, 0.2, 0.02, 0.001, 9 }),
 			    sizeof(config.impairment));
 
+	MUST(config_set(&config, "port", "AF-Packet:Eth0"));
+	assert_string_equal(config.port, "af_packet:Eth0");
+
 	MUST(config_set(&config, "cores", "2-3,7"));
 	assert_int_equal(config.core_count, 3);
 	assert_int_equal(config.cores[2], 7);
