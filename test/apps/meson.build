@@ -2,3 +2,6 @@ foreach name : ['sim_payload', 'sim_scenario']
   test(name, executable('test_' + name, 'test_' + name + '.c',
     dependencies: [support_dep, simulator_dep]), suite: 'apps', timeout: 120)
 endforeach
+
+# For test/e2e/wireshark.sh.
+executable('sprayed_frames', 'sprayed_frames.c', dependencies: internal_dep)
