@@ -37,6 +37,12 @@ struct control {
 /* Over a SOCK_SEQPACKET socket, which it then owns. */
 int control_over_socket(int fd, const char *peer, struct control **control);
 
+/* Over a QP on `device`, which must outlive it. *control starts NULL, and is NULL on failure. */
+int control_connect(struct spw_device *device, const struct spw_gid *server,
+		    struct control **control);
+int control_listen(struct spw_device *device, struct spw_conn **listener);
+int control_accept(struct spw_device *device, struct spw_conn *listener, struct control **control);
+
 void control_close(struct control *control);
 
 /* Each receive must match a send of the same length. */

@@ -2,7 +2,6 @@
 /* A test over QPs from start to end: meet the peer, agree, measure, swap results. */
 #include <errno.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -63,15 +62,42 @@ await_link(struct session *session)
 }
 
 static int
+call_server(struct session *session)
+{
+	struct job *job = session->job;
+	int rc = control_connect(session->device, &job->server, &session->control);
+
+	if (rc == 0 || rc == -EINTR)
+		return rc;
+	return error_set(rc, "%s; start 'spillway perf %s' first, and give the address it prints",
+			 spw_last_error(), session->test->name);
+}
+
+static int
+await_client(struct session *session)
+{
+	struct spw_conn *listener;
+	int rc = control_listen(session->device, &listener);
+
+	if (rc < 0)
+		return rc;
+	job_announce(session->job, &session->device_attr.gid);
+	rc = control_accept(session->device, listener, &session->control);
+	/* A second client is refused at once. */
+	spw_conn_destroy(listener);
+	return rc;
+}
+
+static int
 meet_server(struct session *session)
 {
 	struct job *job = session->job;
 	int rc = await_link(session);
 
+	if (rc == 0 && job->control == NULL)
+		rc = call_server(session);
 	if (rc < 0)
 		return rc;
-	if (job->control == NULL)
-		return error_set(-ENOTSUP, "only --pair is available");
 	if (gid_equal(&job->server, &session->device_attr.gid))
 		return error_set(-EADDRINUSE,
 				 "both ends have the same address on port %s; give the server its"
@@ -87,11 +113,9 @@ meet_client(struct session *session)
 {
 	struct job *job = session->job;
 	struct plan asked;
-	int rc;
+	int rc = job->control != NULL ? job_announce(job, &session->device_attr.gid)
+				      : await_client(session);
 
-	if (job->control == NULL)
-		return error_set(-ENOTSUP, "only --pair is available");
-	rc = job_announce(job, &session->device_attr.gid);
 	if (rc == 0)
 		rc = control_receive(session->control, &asked, sizeof(asked));
 	if (rc == 0)
@@ -181,6 +205,11 @@ rdma_run(struct job *job)
 
 	if (rc == 0)
 		rc = run(&session);
+	if (session.control != job->control) {
+		if (rc < 0)
+			control_share_failure(session.control);
+		control_close(session.control);
+	}
 	session_close(&session);
 	return rc;
 }

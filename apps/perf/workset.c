@@ -4,51 +4,35 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
+#include "runtime/budget.h"
 #include "util/error.h"
 #include "util/units.h"
 
 enum { PAGE_BYTES = 4096, PATTERN_SEED = 0x5eed };
 
-/* A line of a /proc file such as "VmHWM: 12 kB", in bytes; zero if there is none. */
-static uint64_t
-proc_bytes(const char *path, const char *key)
-{
-	FILE *file = fopen(path, "re");
-	uint64_t bytes = 0;
-	char line[256];
-
-	if (file == NULL)
-		return 0;
-	while (bytes == 0 && fgets(line, sizeof(line), file) != NULL) {
-		if (strncmp(line, key, strlen(key)) == 0)
-			bytes = strtoull(line + strlen(key), NULL, 10) * 1024;
-	}
-	fclose(file);
-	return bytes;
-}
-
 uint64_t
 memory_peak_rss(void)
 {
-	return proc_bytes("/proc/self/status", "VmHWM:");
+	struct rusage usage;
+
+	return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_maxrss * 1024 : 0;
 }
 
 /* Maps `bytes`, of which `resident` will be touched. */
 static int
 reserve(uint64_t bytes, uint64_t resident, uint8_t **memory)
 {
-	uint64_t available = proc_bytes("/proc/meminfo", "MemAvailable:");
+	uint64_t available = budget_available();
 	char need[UNITS_TEXT_BYTES];
 	char have[UNITS_TEXT_BYTES];
 	void *mapping;
 
 	units_format_size(resident, need);
-	if (available != 0 && resident > available)
+	if (resident > available)
 		return error_set(-ENOMEM,
 				 "the buffers need %s, but %s is available;"
 				 " lower --buffer, --size, --depth or --qps",

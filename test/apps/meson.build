@@ -5,3 +5,5 @@ endforeach
 
 # For test/e2e/wireshark.sh.
 executable('sprayed_frames', 'sprayed_frames.c', dependencies: internal_dep)
+test('perf', executable('test_perf', 'test_perf.c', perf_logic_sources,
+  include_directories: app_include, dependencies: [cmocka_dep, internal_dep]))
