@@ -1,0 +1,2 @@
+test('draft', executable('test_draft', 'test_draft.c', '../../examples/filecopy/draft.c',
+  include_directories: '../../examples/filecopy', dependencies: cmocka_dep))
