@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Processes, cores and network namespaces for the benchmarks."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .harness import Failed, Unavailable
+
+RUN_LIMIT_S = 180
+START_LIMIT_S = 60
+CLIENT, SERVER = 0, 1
+VETH = "veth0"
+VETH_MTU = "9000"
+VETH_ADDRESSES = ("10.99.0.1", "10.99.0.2")
+
+
+def cpu_info(key: str) -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.split(":")[1].strip() for line in lines if line.startswith(key)), "")
+
+
+def need(tool: str) -> None:
+    if shutil.which(tool) is None:
+        raise Unavailable(f"needs {tool}")
+
+
+def output_of(command: Sequence[str], limit_s: float = RUN_LIMIT_S) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=limit_s,
+                              stdin=subprocess.DEVNULL, check=False)
+    except subprocess.TimeoutExpired:
+        raise Failed(f"`{' '.join(command)}` took over {limit_s:.0f} s") from None
+    if done.returncode != 0:
+        raise Failed(f"`{' '.join(command)}`: {(done.stderr or done.stdout).strip()[-500:]}")
+    return done.stdout
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def wait_until_ready(self, tcp_port: int | None) -> None:
+        """Ready is listening on the TCP port; with none, having printed a line."""
+        deadline = time.monotonic() + START_LIMIT_S
+        while not (self.listens(tcp_port) if tcp_port else "\n" in self.log.read_text()):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise Failed(f"the server did not start: {self.log.read_text().strip()[-500:]}")
+            time.sleep(0.01)
+
+    def listens(self, tcp_port: int) -> bool:
+        for table in Path(f"/proc/{self.process.pid}/net").glob("tcp*"):
+            with contextlib.suppress(OSError):
+                for row in map(str.split, table.read_text().splitlines()):
+                    if row[1].endswith(f":{tcp_port:04X}") and row[3] == "0A":
+                        return True
+        return False
+
+
+@contextlib.contextmanager
+def serving(command: Sequence[str], tcp_port: int | None = None) -> Iterator[Server]:
+    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
+        try:
+            server = Server(process, Path(log.name))
+            server.wait_until_ready(tcp_port)
+            yield server
+        finally:
+            process.kill()
+
+
+def pinned(end: int) -> list[str]:
+    """A prefix that runs a command on the core that `spillway perf --pair` gives that end."""
+    return ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[end])]
+
+
+class Hosts:
+    """Two network namespaces joined by veth, with its offloads on. They are made at first use."""
+
+    def __init__(self) -> None:
+        self.names = [f"spillway-bench-{os.getpid()}-{end}" for end in (CLIENT, SERVER)]
+        self.made: list[str] = []
+
+    def __enter__(self) -> "Hosts":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for name in self.made:
+            output_of(["ip", "netns", "del", name])
+
+    def make(self) -> None:
+        need("ip")
+        if os.geteuid() != 0:
+            raise Unavailable("needs root, to make network namespaces")
+        for name in self.names:
+            output_of(["ip", "netns", "add", name])
+            self.made.append(name)
+        output_of(["ip", "-n", self.names[CLIENT], "link", "add", "name", VETH, "type", "veth",
+                   "peer", "name", VETH, "netns", self.names[SERVER]])
+        for name, address in zip(self.names, VETH_ADDRESSES):
+            output_of(["ip", "-n", name, "addr", "add", f"{address}/24", "dev", VETH])
+            output_of(["ip", "-n", name, "link", "set", VETH, "mtu", VETH_MTU, "up"])
+            output_of(["ip", "-n", name, "link", "set", "lo", "up"])
+
+    def on(self, end: int) -> list[str]:
+        """A prefix that runs a command in that end's namespace, on that end's core."""
+        if not self.made:
+            self.make()
+        return ["ip", "netns", "exec", self.names[end], *pinned(end)]

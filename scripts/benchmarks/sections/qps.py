@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Many QPs."""
+
+from ..harness import Bench, Figure, Target
+from ..tools import perf
+
+DEFAULT = True
+BUSY, IDLE = 4096, 65536
+KIB_PER_MIB = 1024
+
+
+def run(bench: Bench) -> None:
+    got = bench.measure({
+        "one": perf(bench, "write-bw"),
+        # Longer, so that each QP completes enough messages for fairness to mean something.
+        "busy": perf(bench, f"write-bw --qps {BUSY} --seconds {2 * bench.seconds}"),
+        "alone": perf(bench, "send-lat"),
+        "idle": perf(bench, f"send-lat --idle-qps {IDLE}"),
+        "beside": perf(bench, "send-lat --background 256M"),
+    })
+    alone = got("alone", "p50_us")
+    base_mib = got("alone", "overhead_mib").median
+    each = Figure([(mib - base_mib) * KIB_PER_MIB / IDLE
+                   for mib in got("idle", "overhead_mib").samples], "KiB")
+    bench.judge(
+        "memif",
+        Target(f"64 KiB WRITE on {BUSY:,} QPs", got("busy", "gbps"), "one QP", got("one", "gbps"),
+               at_least=0.8),
+        Target("Jain's index over those QPs", got("busy", "fairness"), at_least=0.98),
+        Target(f"SEND latency beside {IDLE:,} idle QPs", got("idle", "p50_us"), "alone", alone,
+               at_most=1.1),
+        Target("Memory of an idle QP, with its shallow queues", each, at_most=4),
+        Target("SEND latency beside 256 MiB WRITEs", got("beside", "p50_us"), "alone", alone),
+        Target("The same, 99th percentile", got("beside", "p99_us")),
+        Target("Those WRITEs meanwhile", got("beside", "background_gbps", "Gb/s")))
