@@ -103,15 +103,6 @@ context_of(struct ibv_context *ibv)
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define SEND_FLAGS    (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
-/* InfiniBand numbers its MTUs from 1, for 256 bytes. */
-#define MTU_CODE_SHIFT 7
-
-static inline enum ibv_mtu
-mtu_code(uint32_t bytes)
-{
-	return (enum ibv_mtu)(__builtin_ctz(bytes) - MTU_CODE_SHIFT);
-}
-
 /* context.c */
 void verbs_lock(void);
 void verbs_unlock(void);

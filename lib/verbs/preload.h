@@ -21,6 +21,15 @@ enum { VERBS_GID_LINK_LOCAL, VERBS_GID_ADDRESS, VERBS_GID_COUNT };
 #define CONTAINER_OF(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 #define COUNT_OF(array)			(sizeof(array) / sizeof((array)[0]))
 
+/* InfiniBand numbers its MTUs from 1, for 256 bytes. */
+#define MTU_CODE_SHIFT 7
+
+static inline enum ibv_mtu
+mtu_code(uint32_t bytes)
+{
+	return (enum ibv_mtu)(__builtin_ctz(bytes) - MTU_CODE_SHIFT);
+}
+
 /* The function that ours hides, as in REAL_VERBS(ibv_alloc_pd)(context). */
 #define REAL_VERBS(name)  REAL_IN("libibverbs.so.1", name)
 #define REAL_RDMACM(name) REAL_IN("librdmacm.so.1", name)

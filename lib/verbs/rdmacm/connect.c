@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Listens, connects, accepts, rejects and disconnects. */
+#include "verbs/rdmacm/rdmacm.h"
+
+#define MAX_RETRIES	       7
+#define KERNEL_DEFAULT_BACKLOG 1024
+
+static uint8_t
+smaller(uint8_t a, uint8_t b)
+{
+	return a < b ? a : b;
+}
+
+static int
+start_listening(struct id *id, int backlog)
+{
+	struct sockaddr_in any = { .sin_family = AF_INET };
+	struct spw_conn_attr attr = { .size = sizeof(attr),
+				      .context = id,
+				      .datagram = id_is_datagram(id) };
+	int error = id->stage == STAGE_NEW ? id_bind(id, (struct sockaddr *)&any) : 0;
+
+	if (error == 0)
+		error = id_expect(id, "rdma_listen", STAGE_BOUND);
+	if (error == 0)
+		error = host_open(NULL, NULL);
+	if (error != 0)
+		return error;
+	/* Ours counts requests until they are established, the kernel's only until they are read.
+	 */
+	if (backlog > KERNEL_DEFAULT_BACKLOG)
+		attr.backlog = SPW_MAX_BACKLOG;
+	attr.channel = host.channel;
+	error = verbs_check("rdma_listen",
+			    spw_conn_listen(host.device, ntohs(rdma_get_src_port(&id->rdma)), &attr,
+					    &id->conn));
+	if (error != 0)
+		return error;
+	id->stage = STAGE_LISTENING;
+	id_warn_if_misplaced(id);
+	return 0;
+}
+
+int
+rdma_listen(struct rdma_cm_id *id, int backlog)
+{
+	host_lock();
+	return as_result(host_unlock(
+		id_of(id)->stage == STAGE_LISTENING ? 0 : start_listening(id_of(id), backlog)));
+}
+
+/* `terms` comes in with the READ limits to use where the program asks for the most. */
+static int
+read_param(struct id *id, const char *call, const struct rdma_conn_param *param,
+	   struct spw_conn_attr *attr, struct spw_qp_attr *terms)
+{
+	static const struct rdma_conn_param defaults = { .responder_resources = RDMA_MAX_RESP_RES,
+							 .initiator_depth = RDMA_MAX_INIT_DEPTH,
+							 .retry_count = MAX_RETRIES,
+							 .rnr_retry_count = MAX_RETRIES };
+	const struct ibv_qp *qp = id->rdma.qp;
+
+	if (param == NULL && qp == NULL && !id_is_datagram(id))
+		return verbs_fail(EINVAL, "%s: an id with no QP needs parameters that name one",
+				  call);
+	if (param == NULL)
+		param = &defaults;
+	if (param->responder_resources != RDMA_MAX_RESP_RES && !id_is_datagram(id))
+		terms->max_dest_rd_atomic = param->responder_resources;
+	if (param->initiator_depth != RDMA_MAX_INIT_DEPTH && !id_is_datagram(id))
+		terms->max_rd_atomic = param->initiator_depth;
+	if (terms->max_dest_rd_atomic > SPW_MAX_RD_ATOMIC ||
+	    terms->max_rd_atomic > SPW_MAX_RD_ATOMIC)
+		return verbs_fail(
+			EINVAL,
+			"%s: responder_resources is %u and initiator_depth %u; the limit is %d",
+			call, terms->max_dest_rd_atomic, terms->max_rd_atomic, SPW_MAX_RD_ATOMIC);
+	terms->qkey = RDMA_UDP_QKEY;
+	terms->route.traffic_class = id->traffic_class;
+	terms->timeout = id->ack_timeout;
+	terms->retries = smaller(param->retry_count, MAX_RETRIES);
+	terms->rnr_retries = smaller(param->rnr_retry_count, MAX_RETRIES);
+	id->peer_waits_for_receives = terms->rnr_retries == MAX_RETRIES;
+	*attr = (struct spw_conn_attr){
+		.size = sizeof(*attr),
+		.channel = host.channel,
+		.context = id,
+		.local_port = ntohs(rdma_get_src_port(&id->rdma)),
+		.datagram = id_is_datagram(id),
+		.qp_has_srq = qp != NULL ? qp->srq != NULL : param->srq != 0,
+		.data = param->private_data,
+		.data_len = param->private_data != NULL ? param->private_data_len : 0,
+		.qpn = qp != NULL ? qp->qp_num : param->qp_num,
+		.qp_attr = terms,
+	};
+	return 0;
+}
+
+/* The kernel has one error for every bad argument. */
+static int
+check_call(const char *call, int result)
+{
+	return verbs_check(call, result == -EMSGSIZE ? -EINVAL : result);
+}
+
+int
+rdma_connect(struct rdma_cm_id *rdma, struct rdma_conn_param *conn_param)
+{
+	struct spw_qp_attr terms = { .size = sizeof(terms),
+				     .max_rd_atomic = SPW_MAX_RD_ATOMIC,
+				     .max_dest_rd_atomic = SPW_MAX_RD_ATOMIC };
+	struct id *id = id_of(rdma);
+	struct spw_conn_attr attr;
+	int error;
+
+	host_lock();
+	error = id_expect(id, __func__, STAGE_ROUTE_RESOLVED);
+	if (error == 0)
+		error = read_param(id, __func__, conn_param, &attr, &terms);
+	if (error == 0)
+		error = check_call(__func__, spw_conn_connect(host.device, NULL, &id->peer,
+							      ntohs(rdma_get_dst_port(rdma)), &attr,
+							      &id->conn));
+	if (error == 0)
+		id->stage = STAGE_CONNECTION;
+	return event_conclude(id, error);
+}
+
+static int
+accept_request(struct id *id, const struct rdma_conn_param *param)
+{
+	struct spw_qp_attr terms = { .size = sizeof(terms) };
+	struct spw_conn_attr attr;
+	int error = id_expect(id, "rdma_accept", STAGE_CONNECTION);
+
+	if (error != 0)
+		return error;
+	spw_conn_qp_attr(id->conn, &terms);
+	error = read_param(id, "rdma_accept", param, &attr, &terms);
+	if (error == 0 && !id_is_datagram(id))
+		error = qp_make_ready(id, &terms);
+	if (error != 0)
+		return error;
+	error = check_call("rdma_accept", spw_conn_accept(id->conn, NULL, &attr));
+	if (error != 0)
+		qp_flush(id);
+	return error;
+}
+
+static int
+confirm(struct id *id, const char *call)
+{
+	int error = id_expect(id, call, STAGE_CONNECTION);
+
+	return error != 0 ? error : verbs_check(call, spw_conn_establish(id->conn));
+}
+
+int
+rdma_accept(struct rdma_cm_id *rdma, struct rdma_conn_param *conn_param)
+{
+	struct id *id = id_of(rdma);
+	int error;
+
+	host_lock();
+	/* Before rdma_establish() existed, this was how to confirm a CONNECT_RESPONSE. */
+	if (!id->passive)
+		return as_result(host_unlock(confirm(id, __func__)));
+	error = accept_request(id, conn_param);
+	if (!id_is_datagram(id))
+		return event_conclude(id, error);
+	host_unlock(0);
+	if (id->synchronous)
+		event_release_kept(rdma);
+	return as_result(error);
+}
+
+int
+rdma_establish(struct rdma_cm_id *id)
+{
+	if (id->qp != NULL)
+		return as_result(
+			verbs_fail(EINVAL, "rdma_establish is only for an id without a QP"));
+	host_lock();
+	return as_result(host_unlock(confirm(id_of(id), __func__)));
+}
+
+int
+rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
+{
+	int error;
+
+	if (event != IBV_EVENT_COMM_EST)
+		return as_result(verbs_unsupported("path migration"));
+	host_lock();
+	error = id_expect(id_of(id), __func__, STAGE_CONNECTION);
+	/* Quietly: EISCONN is the usual outcome. */
+	if (error == 0)
+		error = id_of(id)->passive ? -spw_conn_establish(id_of(id)->conn) : EISCONN;
+	return as_result(host_unlock(error));
+}
+
+int
+rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
+{
+	int error;
+
+	host_lock();
+	error = id_expect(id_of(id), __func__, STAGE_CONNECTION);
+	if (error == 0)
+		error = check_call(__func__,
+				   spw_conn_reject(id_of(id)->conn, private_data,
+						   private_data != NULL ? private_data_len : 0));
+	if (error == 0)
+		id_of(id)->stage = STAGE_ENDED;
+	return as_result(host_unlock(error));
+}
+
+int
+rdma_reject_ece(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
+{
+	return rdma_reject(id, private_data, private_data_len);
+}
+
+int
+rdma_disconnect(struct rdma_cm_id *rdma)
+{
+	struct id *id = id_of(rdma);
+	int error;
+
+	host_lock();
+	/* Quietly: programs call this on their way out, whatever they had got to. */
+	if (id->inherited)
+		return as_result(host_unlock(EBADF));
+	error = qp_flush(id);
+	if (error == 0 && id->stage < STAGE_CONNECTION)
+		error = EINVAL;
+	if (error != 0 || id->stage == STAGE_ENDED || id_is_datagram(id))
+		return as_result(host_unlock(error));
+	return event_conclude(id, verbs_check(__func__, spw_conn_disconnect(id->conn)));
+}
+
+static void
+complete_handshake(struct id *id, struct rdma_cm_event *event)
+{
+	int error = qp_make_ready(id, NULL);
+
+	if (error == 0)
+		error = confirm(id, "rdma_connect");
+	else
+		spw_conn_reject(id->conn, NULL, 0);
+	event->event = error == 0 ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_ERROR;
+	event->status = -error;
+}
+
+void
+connect_react(struct id *id, struct rdma_cm_event *event)
+{
+	if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE && id->rdma.qp != NULL)
+		complete_handshake(id, event);
+	switch (event->event) {
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+	case RDMA_CM_EVENT_REJECTED:
+		qp_flush(id);
+		/* fall through */
+	case RDMA_CM_EVENT_UNREACHABLE:
+	case RDMA_CM_EVENT_DISCONNECTED:
+		id->stage = STAGE_ENDED;
+		break;
+	default:
+		break;
+	}
+}

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The process's one context, the lock, and the thread that collects the connection manager's news.
+ */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "verbs/rdmacm/rdmacm.h"
+
+/* The last of the addresses that the local port hands out by default. */
+#define LAST_LOCAL_ADDRESS "127.0.0.254"
+
+struct host host;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
+static __thread int cancel_state;
+
+/* The parent's thread and device stay with the parent; a child that needs them makes its own. */
+static void
+forget_in_child(void)
+{
+	struct id *id;
+
+	LIST_FOREACH(id, &host.ids, link)
+	{
+		id->inherited = id->stage != STAGE_NEW;
+		id_release_port(id);
+	}
+	host.context = NULL;
+	acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	host_unlock(0);
+}
+
+static void
+resume_in_parent(void)
+{
+	host_unlock(0);
+}
+
+static void
+watch_forks(void)
+{
+	pthread_atfork(host_lock, resume_in_parent, forget_in_child);
+}
+
+/* Programs cancel threads that are in rdma_get_cm_event(), which must not take the lock along. */
+void
+host_lock(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_forks);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&lock);
+}
+
+int
+host_unlock(int error)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel_state, NULL);
+	return error;
+}
+
+void
+host_await_acknowledgements(struct id *id)
+{
+	while (id->unacknowledged > 0 && !id->inherited)
+		pthread_cond_wait(&acknowledged, &lock);
+}
+
+void
+host_acknowledge(struct id *id)
+{
+	id->unacknowledged--;
+	pthread_cond_broadcast(&acknowledged);
+}
+
+static void *
+collect_news(void *channel)
+{
+	struct pollfd bell = { .fd = spw_channel_fd(channel), .events = POLLIN };
+	struct spw_event news;
+
+	/* A program that closes every descriptor is leaving. */
+	while (poll(&bell, 1, -1) < 0 || !(bell.revents & POLLNVAL)) {
+		/* Taken under the lock, so that the id it names cannot be destroyed meanwhile. */
+		host_lock();
+		if (spw_channel_get(channel, &news, 0) == 0)
+			news_translate(&news);
+		host_unlock(0);
+	}
+	return NULL;
+}
+
+static int
+start_collector(void)
+{
+	sigset_t all;
+	sigset_t before;
+	pthread_t thread;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&thread, NULL, collect_news, host.channel);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (error != 0)
+		return verbs_fail(error, "cannot start the connection manager's thread: %s",
+				  strerror(error));
+	pthread_setname_np(thread, "spw-rdmacm");
+	pthread_detach(thread);
+	return 0;
+}
+
+/* Whether the settings leave the address to whichever of the local port's is free. */
+static bool
+address_is_ours_to_choose(void)
+{
+	const char *port = getenv("SPILLWAY_PORT");
+
+	return getenv("SPILLWAY_ADDR") == NULL && getenv("SPILLWAY_CONFIG") == NULL &&
+	       (port == NULL || strncmp(port, "local", strlen("local")) == 0);
+}
+
+/* This lets a server and its client start in either order. */
+static struct ibv_context *
+open_context(const struct spw_gid *ours, const struct spw_gid *theirs)
+{
+	char text[SPW_GID_TEXT_BYTES];
+	char range[2 * SPW_GID_TEXT_BYTES];
+	struct spw_gid next;
+
+	if (!address_is_ours_to_choose())
+		return ibv_open_device(verbs_device());
+	if (theirs != NULL && gid_is_loopback_ipv4(theirs)) {
+		next = *theirs;
+		next.raw[sizeof(next.raw) - 1]++;
+		snprintf(range, sizeof(range), "%s-" LAST_LOCAL_ADDRESS,
+			 spw_gid_format(&next, text));
+		return verbs_open_preferring(range);
+	}
+	if (ours != NULL && gid_is_loopback_ipv4(ours))
+		return verbs_open_preferring(spw_gid_format(ours, text));
+	return ibv_open_device(verbs_device());
+}
+
+static int
+furnish(struct ibv_context *context)
+{
+	int error;
+
+	host.device = verbs_spw_device(context);
+	host.attr.size = sizeof(host.attr);
+	spw_device_query(host.device, &host.attr);
+	host.pd = ibv_alloc_pd(context);
+	if (host.pd == NULL)
+		return errno;
+	error = verbs_check("librdmacm", spw_pd_create(host.device, &host.probe_pd));
+	if (error == 0)
+		error = verbs_check("librdmacm", spw_channel_create(host.device, &host.channel));
+	return error != 0 ? error : start_collector();
+}
+
+int
+host_open(const struct spw_gid *ours, const struct spw_gid *theirs)
+{
+	struct ibv_context *context;
+	int error;
+
+	if (host.context != NULL)
+		return 0;
+	context = open_context(ours, theirs);
+	if (context == NULL)
+		return errno;
+	error = furnish(context);
+	if (error != 0)
+		ibv_close_device(context);
+	else
+		host.context = context;
+	return error;
+}
+
+struct ibv_context **
+rdma_get_devices(int *num_devices)
+{
+	struct ibv_context **list = NULL;
+	int error;
+
+	host_lock();
+	error = host_open(NULL, NULL);
+	if (error == 0)
+		list = calloc(2, sizeof(void *));
+	if (list != NULL)
+		list[0] = host.context;
+	as_result(host_unlock(error));
+	if (num_devices != NULL)
+		*num_devices = list != NULL;
+	return list;
+}
+
+void
+rdma_free_devices(struct ibv_context **list)
+{
+	free(list);
+}
+
+/* The kernel tells the peers of a process that exits, and programs rely on it. */
+__attribute__((destructor)) static void
+say_goodbye(void)
+{
+	struct timespec deadline;
+	struct id *id;
+
+	/* exit() may come from a signal handler that interrupted the holder. */
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec++;
+	if (pthread_mutex_timedlock(&lock, &deadline) != 0)
+		return;
+	LIST_FOREACH(id, &host.ids, link)
+	{
+		if (id->conn != NULL && !id->inherited && id->stage == STAGE_CONNECTION)
+			spw_conn_disconnect(id->conn);
+	}
+	pthread_mutex_unlock(&lock);
+}

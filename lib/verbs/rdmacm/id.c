@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Creates and destroys ids, and sets their options. */
+#include <rdma/rsocket.h>
+#include <stdlib.h>
+
+#include "verbs/rdmacm/rdmacm.h"
+
+/* About a second a try, as for the library's own connections. */
+#define DEFAULT_ACK_TIMEOUT 18
+#define MAX_ACK_TIMEOUT	    31
+
+struct id *
+id_create(struct rdma_event_channel *channel, void *context, enum rdma_port_space space)
+{
+	struct id *id = calloc(1, sizeof(*id));
+
+	if (id == NULL)
+		return NULL;
+	id->rdma.channel = channel;
+	id->rdma.context = context;
+	id->rdma.ps = space;
+	id->rdma.qp_type = space == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC;
+	id->ack_timeout = DEFAULT_ACK_TIMEOUT;
+	LIST_INSERT_HEAD(&host.ids, id, link);
+	return id;
+}
+
+void
+id_shut(struct id *id)
+{
+	if (id->conn != NULL)
+		spw_conn_destroy(id->conn);
+	id->conn = NULL;
+	event_withdraw(id);
+	id_release_port(id);
+}
+
+void
+id_free(struct id *id)
+{
+	id_shut(id);
+	host_await_acknowledgements(id);
+	LIST_REMOVE(id, link);
+	if (id->synchronous)
+		channel_free(id->rdma.channel);
+	free(id->request_qp);
+	free(id);
+}
+
+int
+id_expect(const struct id *id, const char *call, enum stage stage)
+{
+	static const char *const descriptions[] = {
+		[STAGE_NEW] = "new",
+		[STAGE_BOUND] = "bound",
+		[STAGE_LISTENING] = "listening",
+		[STAGE_ADDRESS_RESOLVED] = "given an address by rdma_resolve_addr",
+		[STAGE_ROUTE_RESOLVED] = "given a route by rdma_resolve_route",
+		[STAGE_CONNECTION] = "connecting or connected",
+		[STAGE_ENDED] = "disconnected",
+	};
+
+	if (id->inherited)
+		return verbs_fail(EBADF, "%s: the id was set up before fork(); create another",
+				  call);
+	if (id->stage != stage)
+		return verbs_fail(EINVAL, "%s needs an id that is %s, but this one is %s", call,
+				  descriptions[stage], descriptions[id->stage]);
+	return 0;
+}
+
+int
+rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
+	       enum rdma_port_space ps)
+{
+	struct rdma_event_channel *own = NULL;
+	struct id *made;
+
+	if (ps != RDMA_PS_TCP && ps != RDMA_PS_UDP)
+		return as_result(
+			verbs_unsupported("port spaces other than RDMA_PS_TCP and RDMA_PS_UDP"));
+	if (channel == NULL) {
+		own = rdma_create_event_channel();
+		if (own == NULL)
+			return -1;
+	}
+	host_lock();
+	made = id_create(own != NULL ? own : channel, context, ps);
+	if (made != NULL) {
+		made->synchronous = own != NULL;
+		*id = &made->rdma;
+	} else if (own != NULL) {
+		channel_free(own);
+	}
+	return as_result(host_unlock(made != NULL ? 0 : ENOMEM));
+}
+
+int
+rdma_destroy_id(struct rdma_cm_id *id)
+{
+	event_release_kept(id);
+	host_lock();
+	id_free(id_of(id));
+	return host_unlock(0);
+}
+
+static int
+set_option(struct id *id, int name, const void *value, size_t length)
+{
+	bool is_flag = name == RDMA_OPTION_ID_REUSEADDR || name == RDMA_OPTION_ID_AFONLY;
+	size_t expected = is_flag ? sizeof(int) : sizeof(uint8_t);
+
+	if (length != expected)
+		return verbs_fail(EINVAL, "rdma_set_option: option %d takes %zu bytes, not %zu",
+				  name, expected, length);
+	switch (name) {
+	case RDMA_OPTION_ID_TOS:
+		id->traffic_class = *(const uint8_t *)value;
+		return 0;
+	case RDMA_OPTION_ID_REUSEADDR:
+		id->reuse_address = *(const int *)value != 0;
+		return 0;
+	case RDMA_OPTION_ID_AFONLY:
+		id->one_family = *(const int *)value != 0;
+		return 0;
+	case RDMA_OPTION_ID_ACK_TIMEOUT:
+		if (*(const uint8_t *)value > MAX_ACK_TIMEOUT)
+			return verbs_fail(EINVAL,
+					  "rdma_set_option: ACK timeout %u is over the limit of %d",
+					  *(const uint8_t *)value, MAX_ACK_TIMEOUT);
+		id->ack_timeout = *(const uint8_t *)value;
+		id->ack_timeout_chosen = true;
+		return 0;
+	default:
+		return verbs_unsupported("that option of rdma_set_option");
+	}
+}
+
+int
+rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
+{
+	if (level != RDMA_OPTION_ID)
+		return as_result(verbs_unsupported("InfiniBand path records"));
+	host_lock();
+	return as_result(host_unlock(set_option(id_of(id), optname, optval, optlen)));
+}
+
+int
+rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+	(void)id;
+	(void)ece;
+	return as_result(verbs_unsupported("enhanced connection establishment"));
+}
+
+/* No vendor's options are ever agreed. */
+int
+rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+	if (id == NULL || ece == NULL)
+		return as_result(EINVAL);
+	*ece = (struct ibv_ece){ 0 };
+	return 0;
+}
+
+int
+rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
+{
+	(void)context;
+	return rdma_leave_multicast(id, addr);
+}
+
+int
+rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex *mc_join_attr,
+		       void *context)
+{
+	return rdma_join_multicast(id, mc_join_attr->addr, context);
+}
+
+int
+rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+	(void)id;
+	(void)addr;
+	return as_result(verbs_unsupported("multicast"));
+}
+
+/* The real one would make an id through us, then treat it as one of its own. */
+int
+rsocket(int domain, int type, int protocol)
+{
+	(void)domain;
+	(void)type;
+	(void)protocol;
+	return as_result(verbs_unsupported("rsockets"));
+}

@@ -1,0 +1,2 @@
+verbs_sources += files('address.c', 'connect.c', 'endpoint.c', 'event.c', 'host.c', 'id.c', 'news.c',
+  'qp.c')

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Turns the connection manager's events into librdmacm's. */
+#include "verbs/rdmacm/rdmacm.h"
+
+#define REJECTED_BY_PROGRAM 28
+
+static void
+add_data(struct event *event, const struct spw_conn_info *info)
+{
+	memcpy(event->data, info->data, info->data_len);
+	/* Datagram parameters start with the same two members. */
+	event->rdma.param.conn.private_data = event->data;
+	event->rdma.param.conn.private_data_len = info->data_len;
+}
+
+/* An event that carries the peer's request or answer. */
+static bool
+post_with_terms(struct id *id, enum rdma_cm_event_type type, const struct spw_conn_info *info)
+{
+	struct spw_qp_attr agreed = { .size = sizeof(agreed) };
+	struct event *event = event_post(id, type, 0);
+
+	if (event == NULL)
+		return false;
+	spw_conn_qp_attr(id->conn, &agreed);
+	id->path.mtu = mtu_code(agreed.mtu);
+	if (id_is_datagram(id))
+		event->rdma.param.ud =
+			(struct rdma_ud_param){ .ah_attr = id_ah_attr(id, id->traffic_class),
+						.qp_num = agreed.remote_qpn,
+						.qkey = agreed.qkey };
+	else
+		event->rdma.param.conn = (struct rdma_conn_param){
+			.responder_resources = agreed.max_dest_rd_atomic,
+			.initiator_depth = agreed.max_rd_atomic,
+			.retry_count = agreed.retries,
+			.rnr_retry_count = agreed.rnr_retries,
+			.srq = info->peer_has_srq,
+			.qp_num = agreed.remote_qpn,
+		};
+	add_data(event, info);
+	return true;
+}
+
+static void
+on_request(struct id *listener, struct spw_conn *conn, const struct spw_conn_info *info)
+{
+	struct id *id =
+		id_hears(listener, &info->peer) ? id_create(NULL, NULL, listener->rdma.ps) : NULL;
+
+	if (id == NULL) {
+		spw_conn_destroy(conn);
+		return;
+	}
+	id->conn = conn;
+	id->listener = listener;
+	id->passive = true;
+	id->stage = STAGE_CONNECTION;
+	id->traffic_class = listener->traffic_class;
+	id_set_ends(id, &info->peer, info->peer_port, info->local_port);
+	spw_conn_redirect(conn, host.channel, id);
+	if (!post_with_terms(id, RDMA_CM_EVENT_CONNECT_REQUEST, info))
+		id_free(id);
+}
+
+static void
+on_failure(struct id *id, const struct spw_conn_info *info)
+{
+	int result = spw_conn_error(id->conn);
+	struct event *event;
+
+	/* That is an answer, where the rest are faults that an event's number would not explain. */
+	if (info->reject_reason != REJECTED_BY_PROGRAM)
+		verbs_check(id->passive ? "rdma_accept" : "rdma_connect", result);
+	if (result == -ECONNREFUSED && !id_is_datagram(id))
+		event = event_post(id, RDMA_CM_EVENT_REJECTED, info->reject_reason);
+	else
+		event = event_post(id, RDMA_CM_EVENT_UNREACHABLE, result);
+	if (event != NULL && result == -ECONNREFUSED)
+		add_data(event, info);
+}
+
+void
+news_translate(const struct spw_event *news)
+{
+	struct spw_conn_info info = { .size = sizeof(info) };
+	struct id *id = news->context;
+
+	spw_conn_query(news->object, &info);
+	switch (news->type) {
+	case SPW_EVENT_CONN_REQUEST:
+		on_request(id, news->object, &info);
+		break;
+	case SPW_EVENT_CONN_REPLY:
+		post_with_terms(id, RDMA_CM_EVENT_CONNECT_RESPONSE, &info);
+		break;
+	case SPW_EVENT_CONN_ESTABLISHED:
+		/* The end that connected has heard already, through its CONNECT_RESPONSE. */
+		if (id_is_datagram(id))
+			post_with_terms(id, RDMA_CM_EVENT_ESTABLISHED, &info);
+		else if (id->passive)
+			event_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+		break;
+	case SPW_EVENT_CONN_DISCONNECTED:
+		event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
+		break;
+	default:
+		on_failure(id, &info);
+		break;
+	}
+}
