@@ -20,11 +20,11 @@ struct flow {
 
 void flow_init(struct flow *flow, const struct cc_params *params);
 
-/* Whether the flow may have to wait for feedback once `bytes` more are in flight. */
-static inline bool
-flow_fills_window(const struct flow *flow, uint32_t bytes)
+/* How many more bytes may be in flight before the flow has to wait for feedback. */
+static inline uint64_t
+flow_window_room(const struct flow *flow)
 {
-	return flow->inflight_bytes + bytes >= flow->cc.window_bytes;
+	return excess_u64(flow->cc.window_bytes, flow->inflight_bytes);
 }
 
 /* How many packets the next sprayed READ request may ask for; `allowance` is not zero. */

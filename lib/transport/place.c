@@ -2,33 +2,18 @@
 /* Stores payload in the program's memory. */
 #include "transport/place.h"
 
-#include <string.h>
-
-static ALWAYS_INLINE void
+void
 store_in_order(uint8_t *to, const uint8_t *from, size_t length)
 {
 	const uint8_t *end = to + length;
-	uint64_t word;
 
-	for (; to != end && (uintptr_t)to % sizeof(word) != 0; to++)
+	for (; to != end && (uintptr_t)to % sizeof(uint64_t) != 0; to++)
 		__atomic_store_n(to, *from++, __ATOMIC_RELEASE);
-	for (; (size_t)(end - to) >= sizeof(word); to += sizeof(word), from += sizeof(word)) {
-		memcpy(&word, from, sizeof(word));
-		__atomic_store_n((uint64_t *)(void *)to, word, __ATOMIC_RELEASE);
-	}
+	for (; (size_t)(end - to) >= sizeof(uint64_t);
+	     to += sizeof(uint64_t), from += sizeof(uint64_t))
+		store_word(to, from);
 	for (; to != end; to++)
 		__atomic_store_n(to, *from++, __ATOMIC_RELEASE);
-}
-
-/* Whatever lies at or after `tail` in the source is stored in order. */
-static ALWAYS_INLINE void
-store(uint8_t *to, const uint8_t *from, size_t length, const uint8_t *tail)
-{
-	size_t body = from < tail ? min_u64(length, (size_t)(tail - from)) : 0;
-
-	if (body > 0)
-		memcpy(to, from, body);
-	store_in_order(to + body, from + body, length - body);
 }
 
 /*
@@ -60,31 +45,22 @@ starts_covered(const struct later_psns *later, uintptr_t start, uintptr_t end, s
 	return covered_to > start;
 }
 
-static NOINLINE void
-store_around(uint8_t *to, const uint8_t *from, size_t length, const uint8_t *tail,
+void
+place_around(const struct pieces *pieces, const uint8_t *data, const uint8_t *tail,
 	     const struct later_psns *later)
 {
-	size_t step;
-
-	for (size_t done = 0; done < length; done += step) {
-		if (!starts_covered(later, (uintptr_t)to + done, (uintptr_t)to + length, &step))
-			store(to + done, from + done, step, tail);
-	}
-}
-
-void
-place(const struct pieces *pieces, const uint8_t *data, uint32_t length, uint32_t tail_bytes,
-      const struct later_psns *later)
-{
-	const uint8_t *tail = data + length - tail_bytes;
-
 	for (unsigned int i = 0; i < pieces->count; i++) {
-		const struct piece *piece = &pieces->piece[i];
+		uint8_t *to = pieces->piece[i].at;
+		uintptr_t end = (uintptr_t)to + pieces->piece[i].length;
+		size_t step;
 
-		if (LIKELY(later->from >= later->to))
-			store(piece->at, data, piece->length, tail);
-		else
-			store_around(piece->at, data, piece->length, tail, later);
-		data += piece->length;
+		for (; (uintptr_t)to < end; to += step, data += step) {
+			size_t body = data < tail ? (size_t)(tail - data) : 0;
+
+			step = end - (uintptr_t)to;
+			if (later->from >= later->to ||
+			    !starts_covered(later, (uintptr_t)to, end, &step))
+				store_piece(to, data, min_u64(body, step), excess_u64(step, body));
+		}
 	}
 }

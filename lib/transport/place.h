@@ -3,6 +3,8 @@
 #ifndef SPW_TRANSPORT_PLACE_H
 #define SPW_TRANSPORT_PLACE_H
 
+#include <string.h>
+
 #include "transport/mr.h"
 #include "transport/psn_ring.h"
 
@@ -28,7 +30,7 @@ struct later_psns {
 };
 
 /* Finds `length` bytes at `offset` in a list that is long enough. False if a key refuses. */
-static inline bool
+static ALWAYS_INLINE bool
 pieces_resolve(struct pieces *pieces, const struct id_table *mrs, const void *pd,
 	       const struct spw_sge *sge, uint32_t offset, uint32_t length, uint32_t access)
 {
@@ -51,11 +53,49 @@ pieces_resolve(struct pieces *pieces, const struct id_table *mrs, const void *pd
 	return true;
 }
 
+static ALWAYS_INLINE void
+store_word(uint8_t *to, const uint8_t *from)
+{
+	uint64_t word;
+
+	memcpy(&word, from, sizeof(word));
+	__atomic_store_n((uint64_t *)(void *)to, word, __ATOMIC_RELEASE);
+}
+
+void store_in_order(uint8_t *to, const uint8_t *from, size_t length);
+
+static ALWAYS_INLINE void
+store_piece(uint8_t *to, const uint8_t *from, size_t body_bytes, size_t tail_bytes)
+{
+	if (body_bytes > 0)
+		memcpy(to, from, body_bytes);
+	to += body_bytes;
+	from += body_bytes;
+	if (tail_bytes == TAIL_BYTES && (uintptr_t)to % sizeof(uint64_t) == 0) {
+#pragma GCC unroll 8
+		for (size_t at = 0; at < TAIL_BYTES; at += sizeof(uint64_t))
+			store_word(to + at, from + at);
+	} else if (tail_bytes > 0) {
+		store_in_order(to, from, tail_bytes);
+	}
+}
+
+/* The general case of place(). Whatever lies at or after `tail` in `data` is stored in order. */
+void place_around(const struct pieces *pieces, const uint8_t *data, const uint8_t *tail,
+		  const struct later_psns *later);
+
 /*
  * Stores all but the last `tail_bytes` of `data` in any order, and then those: ascending, with
  * aligned words untorn and release ordering. Bytes that `later` has placed are left alone.
  */
-void place(const struct pieces *pieces, const uint8_t *data, uint32_t length, uint32_t tail_bytes,
-	   const struct later_psns *later);
+static ALWAYS_INLINE void
+place(const struct pieces *pieces, const uint8_t *data, uint32_t length, uint32_t tail_bytes,
+      const struct later_psns *later)
+{
+	if (LIKELY(pieces->count == 1 && later->from >= later->to))
+		store_piece(pieces->piece[0].at, data, length - tail_bytes, tail_bytes);
+	else
+		place_around(pieces, data, data + length - tail_bytes, later);
+}
 
 #endif

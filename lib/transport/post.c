@@ -30,7 +30,7 @@ queue_full(const struct work_queue *queue, const char *name)
 			 name, queue->depth);
 }
 
-static int
+static ALWAYS_INLINE int
 check_sges(const struct spw_sge *sges, uint32_t count, uint32_t limit, uint64_t *length)
 {
 	if (UNLIKELY(count > limit))
@@ -38,8 +38,8 @@ check_sges(const struct spw_sge *sges, uint32_t count, uint32_t limit, uint64_t 
 				 limit);
 	if (UNLIKELY(count > 0 && sges == NULL))
 		return error_set(-EINVAL, "num_sge is %u, but sges is NULL", count);
-	*length = 0;
-	for (uint32_t i = 0; i < count; i++)
+	*length = count > 0 ? sges[0].length : 0;
+	for (uint32_t i = 1; i < count; i++)
 		*length += sges[i].length;
 	return 0;
 }
@@ -90,7 +90,7 @@ copy_inline(uint8_t *to, const struct spw_send_wr *wr)
 }
 
 static int
-fill_send(const struct qp *qp, const struct spw_send_wr *wr, struct send_wqe *wqe)
+fill_send(const struct qp *qp, const struct spw_send_wr *wr, struct send_wqe *restrict wqe)
 {
 	uint64_t length = 0;
 	int error = check_sges(wr->sges, wr->num_sge, qp->sq.max_sge, &length);
@@ -127,7 +127,7 @@ fill_send(const struct qp *qp, const struct spw_send_wr *wr, struct send_wqe *wq
 }
 
 static int
-queue_sends(struct qp *qp, const struct spw_send_wr *wrs, unsigned int count)
+queue_sends(struct qp *restrict qp, const struct spw_send_wr *restrict wrs, unsigned int count)
 {
 	struct work_queue *sq = &qp->sq;
 	uint32_t posted = atomic_load_explicit(&sq->posted, memory_order_relaxed);

@@ -149,14 +149,6 @@ void receive_complete(struct qp *qp);
 /* Moves a receive into the QP's empty queue. False if there is none, or no room for it. */
 bool srq_feed(struct srq *srq, struct qp *qp);
 
-/* message.c: the packets of a SEND or WRITE, for every type of QP. */
-
-/* Gives a request its PSNs. False if a local key is bad. */
-bool message_start(struct qp *qp, struct send_wqe *wqe, uint64_t psn, uint32_t mtu);
-/* Fills in the packet at `psn`, but for path and spray fields. False if a local key is bad. */
-bool message_packet(struct qp *qp, const struct send_wqe *wqe, uint64_t psn, uint8_t service,
-		    uint8_t *frame, struct packet *packet);
-
 /* unreliable.c: UC and UD. */
 
 unsigned int unreliable_turn(struct sender *sender, unsigned int budget);

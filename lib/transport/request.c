@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A requester's turn: repeats first, then new packets, as far as its rate allows. */
 #include "transport/hello.h"
-#include "transport/qp.h"
+#include "transport/message.h"
+#include "wire/packet_build.h"
 
 /* How soon to look again for a next hop's MAC, or for a free page. */
 #define RETRY_NS USEC(200)
@@ -17,13 +18,13 @@ struct turn {
 	uint64_t payload_bytes;
 };
 
-/* One frame's worth of PSNs, from one request. */
+/* Consecutive PSNs to send in one direction, and the request that the first belongs to. */
 struct span {
 	struct send_wqe *wqe;
 	uint32_t wqe_index;
-	uint32_t packets; /* going in, the most that may be covered */
+	uint32_t packets; /* at most */
 	uint64_t psn;
-	uint8_t attempt;
+	uint8_t attempt; /* zero for new packets */
 };
 
 static bool
@@ -51,149 +52,6 @@ rate_allows(struct turn *turn, enum direction direction)
 	return turn->allowance[direction] > 0 || block(turn, wake_ns);
 }
 
-static ALWAYS_INLINE void
-record_flight(struct turn *turn, const struct span *span, uint64_t psn, uint8_t path,
-	      uint32_t payload_len)
-{
-	struct requester *requester = &turn->qp->requester;
-	struct flight_page *page = flight_page(requester, psn);
-	enum direction direction = wqe_direction(span->wqe);
-	uint16_t bytes = (uint16_t)(payload_len + CC_PACKET_OVERHEAD);
-	uint64_t bit = psn_bit(psn);
-
-	requester->last_sent_ns = max_u64(turn->qp->shard->now_ns, requester->last_sent_ns + 1);
-	page->flights[page_index(psn)] = (struct flight){ .sent_ns = requester->last_sent_ns,
-							  .wqe = span->wqe_index,
-							  .bytes = bytes,
-							  .path = path,
-							  .attempt = span->attempt };
-	page->flying |= bit;
-	page->untimed |= bit;
-	page->lost &= ~bit;
-	if (direction == INBOUND)
-		page->inbound |= bit;
-	requester->flows[direction].inflight_bytes += bytes;
-	turn->bytes[direction] += bytes;
-	turn->packets++;
-}
-
-/* Chooses the packet's path and fills in its spray header, if it has one. */
-static ALWAYS_INLINE uint8_t
-spray(struct qp *qp, const struct span *span, struct packet *packet)
-{
-	struct requester *requester = &qp->requester;
-	struct path_set *paths = &requester->flows[wqe_direction(span->wqe)].paths;
-
-	if (requester->format != SPW_FORMAT_SPRAYED)
-		return 0;
-
-	uint8_t path = path_pick(paths, qp->shard->now_ns);
-
-	packet->entropy = path_entropy(paths, path);
-	packet->tag = spray_tag(requester->nonce, span->psn);
-	packet->spray_flags = span->attempt;
-	if (max_u64(requester->executed_psn, requester->oldest_psn) < requester->barrier_psn)
-		packet->spray_flags |= SPRAY_ORDERED;
-	return path;
-}
-
-/* A sprayed responder acknowledges soon anyway; this asks for it at once. */
-static ALWAYS_INLINE bool
-wants_ack(const struct turn *turn, const struct span *span, uint32_t payload_len)
-{
-	const struct requester *requester = &turn->qp->requester;
-	bool sprayed = requester->format == SPW_FORMAT_SPRAYED;
-	uint32_t batch = sprayed ? requester->flows[OUTBOUND].batch : TURN_PACKETS;
-
-	if (span->psn + 1 == span->wqe->end_psn &&
-	    (!sprayed || (span->wqe->flags & SPW_SEND_SIGNALED)))
-		return true;
-	return requester->since_ack_request + 1 >= batch || span->attempt != 0 ||
-	       turn->packets + 1 >= TURN_PACKETS ||
-	       flow_fills_window(&requester->flows[OUTBOUND], payload_len + CC_PACKET_OVERHEAD);
-}
-
-static ALWAYS_INLINE bool
-build_data(struct turn *turn, struct span *span, uint8_t *frame, struct packet *packet)
-{
-	struct qp *qp = turn->qp;
-	struct requester *requester = &qp->requester;
-	struct send_wqe *wqe = span->wqe;
-
-	if (UNLIKELY(!message_packet(qp, wqe, span->psn, format_service(requester->format), frame,
-				     packet))) {
-		requester_doom(qp, wqe, SPW_LOCAL_PROTECTION_ERROR);
-		return block(turn, NEVER);
-	}
-
-	uint8_t path = spray(qp, span, packet);
-
-	packet->aux = wqe->receive;
-	if (wqe->length - packet->offset - packet->payload_len < TAIL_BYTES)
-		packet->spray_flags |= SPRAY_HAS_TAIL;
-	if (wants_ack(turn, span, packet->payload_len)) {
-		packet->flags |= PACKET_ACK_REQUEST;
-		requester->since_ack_request = 0;
-	} else {
-		requester->since_ack_request++;
-	}
-	span->packets = 1;
-	turn->payload_bytes += packet->payload_len;
-	record_flight(turn, span, span->psn, path, packet->payload_len);
-	return true;
-}
-
-/*
- * A standard READ is cut at fixed places, so that a repeat never crosses the end of the request
- * that the responder remembers. A sprayed responder remembers none.
- */
-static uint32_t
-read_packets(const struct turn *turn, const struct span *span)
-{
-	const struct requester *requester = &turn->qp->requester;
-	uint32_t index = (uint32_t)(span->psn - span->wqe->first_psn);
-	uint32_t most = MAX_READ_PACKETS - index % MAX_READ_PACKETS;
-
-	if (requester->format == SPW_FORMAT_SPRAYED)
-		most = flow_read_packets(&requester->flows[INBOUND],
-					 turn->allowance[INBOUND] - turn->bytes[INBOUND],
-					 requester->mtu);
-	return min_u32(min_u32(most, span->packets), (uint32_t)(span->wqe->end_psn - span->psn));
-}
-
-/* A READ request or an atomic. */
-static void
-build_ask(struct turn *turn, const struct span *span, struct packet *packet)
-{
-	struct qp *qp = turn->qp;
-	const struct send_wqe *wqe = span->wqe;
-	uint32_t mtu = qp->requester.mtu;
-	uint32_t offset = (uint32_t)(span->psn - wqe->first_psn) * mtu;
-	uint8_t operation = wqe->opcode == SPW_OP_READ	      ? OP_READ_REQUEST
-			    : wqe->opcode == SPW_OP_FETCH_ADD ? OP_FETCH_ADD
-							      : OP_COMPARE_SWAP;
-
-	*packet = (struct packet){ .qpn = qp->attr.remote_qpn,
-				   .psn = (uint32_t)span->psn,
-				   .entropy = qp->entropy,
-				   .opcode = format_service(qp->requester.format) | operation,
-				   .flags = PACKET_ACK_REQUEST,
-				   .offset = offset,
-				   .rkey = wqe->remote_key,
-				   .va = wqe->remote_addr + offset,
-				   .length = min_u32(span->packets * mtu, wqe->length - offset) };
-	if (wqe_is_atomic(wqe)) {
-		packet->operand = wqe->atomic.operand;
-		packet->compare = wqe->opcode == SPW_OP_COMPARE_SWAP ? wqe->atomic.compare : 0;
-	}
-
-	uint8_t path = spray(qp, span, packet);
-
-	for (uint32_t i = 0; i < span->packets; i++)
-		record_flight(turn, span, span->psn + i, path,
-			      min_u32(mtu, packet->length - i * mtu));
-}
-
 static ALWAYS_INLINE bool
 ensure_page(struct turn *turn, uint64_t psn)
 {
@@ -217,38 +75,288 @@ ensure_page(struct turn *turn, uint64_t psn)
 	return true;
 }
 
-/* Sends one frame, and sets span->packets to the PSNs that it covered. False ends the turn. */
 static ALWAYS_INLINE bool
-send_span(struct turn *turn, struct span *span)
+start_request(struct turn *turn, struct send_wqe *wqe)
 {
-	struct txq *txq = &turn->qp->shard->txq;
-	enum direction direction = wqe_direction(span->wqe);
+	struct qp *qp = turn->qp;
+	struct requester *requester = &qp->requester;
+
+	if (UNLIKELY(qp_state(qp) != SPW_QP_RTS || ((wqe->flags & SPW_SEND_FENCE) &&
+						    requester->oldest_psn < requester->asked_psn)))
+		return block(turn, NEVER);
+	requester->started = true;
+	if (UNLIKELY(!message_start(qp, wqe, requester->next_psn, requester->mtu))) {
+		requester_doom(qp, wqe, SPW_LOCAL_PROTECTION_ERROR);
+		return block(turn, NEVER);
+	}
+	if (wqe_direction(wqe) == INBOUND) {
+		requester->asked_psn = wqe->end_psn;
+	} else {
+		wqe->receive = requester->receives;
+		requester->receives += wqe->opcode != SPW_OP_WRITE;
+	}
+	if (UNLIKELY(wqe_is_atomic(wqe) || wqe->opcode == SPW_OP_SEND_INV))
+		requester->barrier_psn = wqe->end_psn;
+	return true;
+}
+
+/* Moves past new packets. True if they were the last of their request. */
+static ALWAYS_INLINE bool
+pass_new(struct requester *requester, const struct send_wqe *wqe, uint64_t next_psn)
+{
+	requester->next_psn = next_psn;
+	if (next_psn != wqe->end_psn)
+		return false;
+	requester->sending++;
+	requester->started = false;
+	return true;
+}
+
+/* Books the PSNs in [from, to), of one page, as flying. Their flights have been filled in. */
+static ALWAYS_INLINE void
+take_off(struct turn *turn, enum direction direction, uint64_t from, uint64_t to, uint64_t bytes)
+{
+	struct requester *requester = &turn->qp->requester;
+	struct flight_page *page = flight_page(requester, from);
+	uint64_t mask = page_range(page_base(from), from, to);
+
+	page->flying |= mask;
+	page->untimed |= mask;
+	page->lost &= ~mask;
+	if (direction == INBOUND)
+		page->inbound |= mask;
+	requester->flows[direction].inflight_bytes += bytes;
+	turn->bytes[direction] += bytes;
+	turn->packets += (unsigned int)(to - from);
+}
+
+/* Chooses the packet's path and fills in its spray header. */
+static ALWAYS_INLINE uint8_t
+spray(struct qp *qp, enum direction direction, uint64_t psn, uint8_t attempt, struct packet *packet)
+{
+	struct requester *requester = &qp->requester;
+	struct path_set *paths = &requester->flows[direction].paths;
+	uint8_t path = path_pick(paths, qp->shard->now_ns);
+
+	packet->entropy = path_entropy(paths, path);
+	packet->tag = spray_tag(requester->nonce, psn);
+	packet->spray_flags = attempt;
+	if (UNLIKELY(requester->oldest_psn < requester->barrier_psn) &&
+	    requester->executed_psn < requester->barrier_psn)
+		packet->spray_flags |= SPRAY_ORDERED;
+	return path;
+}
+
+/* What the packets of one send_data() have in common, and their running totals. */
+struct data_burst {
+	struct flight *flight;
+	uint64_t psn;
+	uint64_t ack_psn;   /* the next packet that asks for an ACK whatever else holds */
+	uint64_t ack_bytes; /* at this many bytes the window is full, so each packet asks */
+	uint64_t bytes;
+	uint64_t sent_ns;
+	uint32_t batch;
+	uint8_t attempt;
+};
+
+static ALWAYS_INLINE bool
+send_data_packet(struct qp *qp, struct data_burst *burst, struct send_wqe *wqe, uint32_t wqe_index,
+		 uint8_t *frame, bool sprayed)
+{
 	struct packet packet;
+	uint8_t path = 0;
+
+	if (UNLIKELY(!message_packet(qp, wqe, burst->psn, sprayed ? SERVICE_SPRAYED : SERVICE_RC,
+				     frame, &packet)))
+		return false;
+	if (sprayed) {
+		path = spray(qp, OUTBOUND, burst->psn, burst->attempt, &packet);
+		packet.aux = wqe->receive;
+		if (packet.length - packet.offset - packet.payload_len < TAIL_BYTES)
+			packet.spray_flags |= SPRAY_HAS_TAIL;
+	}
+
+	uint16_t bytes = (uint16_t)(packet.payload_len + CC_PACKET_OVERHEAD);
+
+	burst->bytes += bytes;
+	/* A sprayed responder acknowledges soon anyway; this asks for it at once. */
+	if (burst->psn >= burst->ack_psn || burst->bytes >= burst->ack_bytes ||
+	    (burst->psn + 1 == wqe->end_psn && (!sprayed || (wqe->flags & SPW_SEND_SIGNALED)))) {
+		packet.flags |= PACKET_ACK_REQUEST;
+		burst->ack_psn = burst->psn + burst->batch;
+	}
+	*burst->flight++ = (struct flight){ .sent_ns = ++burst->sent_ns,
+					    .wqe = wqe_index,
+					    .bytes = bytes,
+					    .path = path,
+					    .attempt = burst->attempt };
+	burst->psn++;
+	txq_commit(&qp->shard->txq,
+		   packet_build_inline(frame, &qp->route, &packet,
+				       (sprayed ? HDR_SPRAY : 0) | HDR_RETH | HDR_IMM | HDR_IETH));
+	return true;
+}
+
+/* The next request, started, if it is posted and is another SEND or WRITE. */
+static ALWAYS_INLINE struct send_wqe *
+next_outbound(struct turn *turn)
+{
+	struct qp *qp = turn->qp;
+	struct send_wqe *wqe = work_queue_at(&qp->sq, qp->requester.sending);
+
+	if (!work_queue_has(&qp->sq, qp->requester.sending) || wqe_direction(wqe) != OUTBOUND)
+		return NULL;
+	return start_request(turn, wqe) ? wqe : NULL;
+}
+
+/* The hot loop. New packets run on into the following requests, as far as the end of the page. */
+static ALWAYS_INLINE uint32_t
+send_data(struct turn *turn, const struct span *span, bool sprayed)
+{
+	struct qp *qp = turn->qp;
+	struct requester *requester = &qp->requester;
+	const struct flow *flow = &requester->flows[OUTBOUND];
+	struct send_wqe *wqe = span->wqe;
+	uint32_t wqe_index = span->wqe_index;
+	uint32_t room = min_u32(turn->budget - turn->frames, TURN_PACKETS - turn->packets);
+	uint64_t end =
+		min_u64(span->psn + min_u32(room, span->packets), page_base(span->psn) + PAGE_PSNS);
+	uint64_t allowance = turn->allowance[OUTBOUND] - turn->bytes[OUTBOUND];
+	struct data_burst burst = {
+		.flight = &flight_page(requester, span->psn)->flights[page_index(span->psn)],
+		.psn = span->psn,
+		.ack_psn = span->attempt == 0 ? requester->ack_psn : 0,
+		.ack_bytes = flow_window_room(flow),
+		.sent_ns = max_u64(excess_u64(qp->shard->now_ns, 1), requester->last_sent_ns),
+		.batch = sprayed ? flow->batch : TURN_PACKETS,
+		.attempt = span->attempt,
+	};
+	uint8_t *frame;
+
+	while (wqe != NULL && (frame = txq_buffer(&qp->shard->txq)) != NULL) {
+		if (UNLIKELY(!send_data_packet(qp, &burst, wqe, wqe_index, frame, sprayed))) {
+			requester_doom(qp, wqe, SPW_LOCAL_PROTECTION_ERROR);
+			block(turn, NEVER);
+			break;
+		}
+
+		bool finished = burst.attempt == 0 && pass_new(requester, wqe, burst.psn);
+
+		if (burst.psn == end || burst.bytes >= allowance)
+			break;
+		if (finished) {
+			wqe = next_outbound(turn);
+			wqe_index++;
+		}
+	}
+
+	uint32_t packets = (uint32_t)(burst.psn - span->psn);
+
+	if (UNLIKELY(packets == 0))
+		return 0;
+	if (span->attempt == 0)
+		requester->ack_psn = burst.ack_psn;
+	requester->last_sent_ns = burst.sent_ns;
+	take_off(turn, OUTBOUND, span->psn, burst.psn, burst.bytes);
+	turn->frames += packets;
+	turn->payload_bytes += burst.bytes - (uint64_t)packets * CC_PACKET_OVERHEAD;
+	return packets;
+}
+
+/*
+ * A standard READ is cut at fixed places, so that a repeat never crosses the end of the request
+ * that the responder remembers. A sprayed responder remembers none.
+ */
+static uint32_t
+read_packets(const struct turn *turn, const struct span *span)
+{
+	const struct requester *requester = &turn->qp->requester;
+	uint32_t index = (uint32_t)(span->psn - span->wqe->first_psn);
+	uint32_t most = MAX_READ_PACKETS - index % MAX_READ_PACKETS;
+
+	if (requester->format == SPW_FORMAT_SPRAYED)
+		most = flow_read_packets(&requester->flows[INBOUND],
+					 turn->allowance[INBOUND] - turn->bytes[INBOUND],
+					 requester->mtu);
+	return min_u32(min_u32(most, span->packets), (uint32_t)(span->wqe->end_psn - span->psn));
+}
+
+static struct packet
+ask_packet(const struct qp *qp, const struct send_wqe *wqe, uint64_t psn, uint32_t packets)
+{
+	uint32_t offset = (uint32_t)(psn - wqe->first_psn) * qp->requester.mtu;
+	uint8_t operation = wqe->opcode == SPW_OP_READ	      ? OP_READ_REQUEST
+			    : wqe->opcode == SPW_OP_FETCH_ADD ? OP_FETCH_ADD
+							      : OP_COMPARE_SWAP;
+
+	return (struct packet){
+		.psn = (uint32_t)psn,
+		.entropy = qp->entropy,
+		.opcode = format_service(qp->requester.format) | operation,
+		.flags = PACKET_ACK_REQUEST,
+		.offset = offset,
+		.rkey = wqe->remote_key,
+		.va = wqe->remote_addr + offset,
+		.length = min_u32(packets * qp->requester.mtu, wqe->length - offset),
+		.operand = wqe_is_atomic(wqe) ? wqe->atomic.operand : 0,
+		.compare = wqe->opcode == SPW_OP_COMPARE_SWAP ? wqe->atomic.compare : 0
+	};
+}
+
+/* Sends one READ request or atomic, and returns how many packets it asks for. */
+static uint32_t
+send_ask(struct turn *turn, const struct span *span)
+{
+	struct qp *qp = turn->qp;
+	struct requester *requester = &qp->requester;
+	uint32_t packets = read_packets(turn, span);
+	struct packet packet = ask_packet(qp, span->wqe, span->psn, packets);
+	uint8_t path = 0;
+
+	if (!ensure_page(turn, span->psn + packets - 1) || txq_buffer(&qp->shard->txq) == NULL)
+		return 0;
+	if (requester->format == SPW_FORMAT_SPRAYED)
+		path = spray(qp, INBOUND, span->psn, span->attempt, &packet);
+	(void)qp_send(qp, &packet);
+	turn->frames++;
+	for (uint32_t i = 0; i < packets; i++) {
+		uint64_t psn = span->psn + i;
+		uint32_t bytes = min_u32(requester->mtu, packet.length - i * requester->mtu) +
+				 CC_PACKET_OVERHEAD;
+
+		requester->last_sent_ns = max_u64(qp->shard->now_ns, requester->last_sent_ns + 1);
+		flight_page(requester, psn)->flights[page_index(psn)] =
+			(struct flight){ .sent_ns = requester->last_sent_ns,
+					 .wqe = span->wqe_index,
+					 .bytes = (uint16_t)bytes,
+					 .path = path,
+					 .attempt = span->attempt };
+		take_off(turn, INBOUND, psn, psn + 1, bytes);
+	}
+	if (span->attempt == 0)
+		(void)pass_new(requester, span->wqe, span->psn + packets);
+	return packets;
+}
+
+/* Returns how many PSNs it sent. Zero ends the turn. */
+static uint32_t
+send_span(struct turn *turn, const struct span *span)
+{
+	enum direction direction = wqe_direction(span->wqe);
 
 	if (!rate_allows(turn, direction) || !ensure_page(turn, span->psn))
-		return false;
-
-	uint8_t *frame = txq_buffer(txq);
-
-	if (UNLIKELY(frame == NULL))
-		return false;
-	if (direction == INBOUND) {
-		span->packets = read_packets(turn, span);
-		if (!ensure_page(turn, span->psn + span->packets - 1))
-			return false;
-		build_ask(turn, span, &packet);
-	} else if (!build_data(turn, span, frame, &packet)) {
-		return false;
-	}
-	txq_commit(txq, packet_build(frame, &turn->qp->route, &packet));
-	turn->frames++;
-	return true;
+		return 0;
+	if (direction == INBOUND)
+		return send_ask(turn, span);
+	if (turn->qp->requester.format == SPW_FORMAT_SPRAYED)
+		return send_data(turn, span, true);
+	return send_data(turn, span, false);
 }
 
 static bool
 turn_has_room(const struct turn *turn)
 {
-	return turn->frames < turn->budget && turn->packets < TURN_PACKETS;
+	return !turn->blocked && turn->frames < turn->budget && turn->packets < TURN_PACKETS;
 }
 
 static uint32_t
@@ -280,40 +388,20 @@ send_repeats(struct turn *turn)
 		/* Zero is kept for first attempts. */
 		struct span span = { .wqe = work_queue_at(&qp->sq, flight->wqe),
 				     .wqe_index = flight->wqe,
-				     .packets = lost_run_length(requester, psn),
+				     .packets = 1,
 				     .psn = psn,
 				     .attempt = flight->attempt % SPRAY_ATTEMPT_MASK + 1 };
 
-		if (!send_span(turn, &span))
+		if (wqe_direction(span.wqe) == INBOUND)
+			span.packets = lost_run_length(requester, psn);
+
+		uint32_t sent = send_span(turn, &span);
+
+		if (sent == 0)
 			return false;
-		requester->lost_count -= span.packets;
-		counter_add(&qp->counters.retransmits, span.packets);
+		requester->lost_count -= sent;
+		counter_add(&qp->counters.retransmits, sent);
 	}
-	return true;
-}
-
-static ALWAYS_INLINE bool
-start_request(struct turn *turn, struct send_wqe *wqe)
-{
-	struct qp *qp = turn->qp;
-	struct requester *requester = &qp->requester;
-
-	if (UNLIKELY(qp_state(qp) != SPW_QP_RTS || ((wqe->flags & SPW_SEND_FENCE) &&
-						    requester->oldest_psn < requester->asked_psn)))
-		return block(turn, NEVER);
-	requester->started = true;
-	if (UNLIKELY(!message_start(qp, wqe, requester->next_psn, requester->mtu))) {
-		requester_doom(qp, wqe, SPW_LOCAL_PROTECTION_ERROR);
-		return block(turn, NEVER);
-	}
-	if (wqe_direction(wqe) == INBOUND) {
-		requester->asked_psn = wqe->end_psn;
-	} else {
-		wqe->receive = requester->receives;
-		requester->receives += wqe->opcode != SPW_OP_WRITE;
-	}
-	if (UNLIKELY(wqe_is_atomic(wqe) || wqe->opcode == SPW_OP_SEND_INV))
-		requester->barrier_psn = wqe->end_psn;
 	return true;
 }
 
@@ -352,16 +440,11 @@ send_next(struct turn *turn)
 
 	if (limited && !responder_has_resources(qp))
 		return block(turn, NEVER);
-	if (!send_span(turn, &span))
+	if (send_span(turn, &span) == 0)
 		return false;
-	requester->next_psn += span.packets;
 	if (limited)
 		requester->limited_psns[(requester->limited_first + requester->limited_count++) %
 					SPW_MAX_RD_ATOMIC] = requester->next_psn;
-	if (requester->next_psn == span.wqe->end_psn) {
-		requester->sending++;
-		requester->started = false;
-	}
 	return true;
 }
 

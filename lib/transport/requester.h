@@ -58,10 +58,10 @@ struct requester {
 	uint64_t halt_psn;     /* the start of a request that will fail; NEVER if none */
 	uint64_t answered_psn; /* the end of the furthest response received */
 	uint64_t rewound_psn;  /* standard: responses before this are taken in order only */
+	uint64_t ack_psn;      /* the next new packet that must ask for an ACK */
 	uint64_t last_sent_ns;
 	uint32_t lost_count;
 	uint32_t peer_charge; /* our part of the peer's `inflight` */
-	uint32_t since_ack_request;
 	uint32_t read_floor;  /* the newest stamp that an earlier READ saw */
 	uint32_t read_newest; /* the newest so far in the oldest READ */
 	uint16_t largest_confirmed;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* UC and UD: a request completes once its packets are built, and nothing is sent again. */
-#include "transport/qp.h"
+#include "transport/message.h"
 
 #define RESOLVE_RETRY_NS USEC(200)
 /* A request whose Q_Key has this bit asks for the QP's own. */

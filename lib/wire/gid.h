@@ -3,6 +3,7 @@
 #ifndef SPW_WIRE_GID_H
 #define SPW_WIRE_GID_H
 
+#include <endian.h>
 #include <string.h>
 
 #include "spillway.h"
@@ -39,9 +40,15 @@ gid_is_link_local(const struct spw_gid *gid)
 static inline struct spw_gid
 gid_from_ipv4(const uint8_t *addr)
 {
-	struct spw_gid gid = { { [10] = 0xff, [11] = 0xff } };
+	struct spw_gid gid;
+	uint32_t word;
 
-	memcpy(gid.raw + GID_IPV4_OFFSET, addr, 4);
+	/* Stored in the same halves as gid_equal() loads, which then need not wait for them. */
+	memcpy(&word, addr, sizeof(word));
+
+	const uint64_t halves[] = { 0, htole64((uint64_t)le32toh(word) << 32 | 0xffff0000) };
+
+	memcpy(&gid, halves, sizeof(gid));
 	return gid;
 }
 

@@ -4,11 +4,12 @@
 #include "wire/layout.h"
 #include "wire/mad.h"
 
-static bool
+static ALWAYS_INLINE bool
 ipv4_checksum_ok(const uint8_t *ip)
 {
 	uint64_t sum = 0;
 
+#pragma GCC unroll 5
 	for (unsigned int at = 0; at < IPV4_BYTES; at += sizeof(uint32_t)) {
 		uint32_t word;
 
@@ -20,7 +21,7 @@ ipv4_checksum_ok(const uint8_t *ip)
 }
 
 /* The IP parsers yield the packet's length by its header; frames may be padded beyond it. */
-static enum drop
+static ALWAYS_INLINE enum drop
 parse_ipv4(const uint8_t *ip, uint32_t room, struct envelope *envelope, uint32_t *ip_len)
 {
 	if (UNLIKELY(room < IPV4_BYTES))
@@ -40,7 +41,7 @@ parse_ipv4(const uint8_t *ip, uint32_t room, struct envelope *envelope, uint32_t
 	return DROP_NONE;
 }
 
-static enum drop
+static ALWAYS_INLINE enum drop
 parse_ipv6(const uint8_t *ip, uint32_t room, struct envelope *envelope, uint32_t *ip_len)
 {
 	if (UNLIKELY(room < IPV6_BYTES))
@@ -62,7 +63,7 @@ parse_ipv6(const uint8_t *ip, uint32_t room, struct envelope *envelope, uint32_t
 	return DROP_NONE;
 }
 
-static void
+static ALWAYS_INLINE void
 parse_extensions(const uint8_t *at, unsigned int headers, struct packet *packet)
 {
 	if (headers & HDR_SPRAY) {
@@ -74,7 +75,7 @@ parse_extensions(const uint8_t *at, unsigned int headers, struct packet *packet)
 		packet->aux = word & LOW_24_BITS;
 		at += SPRAY_BYTES;
 	}
-	if (headers & HDR_DETH) {
+	if (UNLIKELY(headers & HDR_DETH)) {
 		packet->qkey = load_be32(at);
 		packet->src_qpn = load_be32(at + 4) & QPN_MASK;
 		at += DETH_BYTES;
@@ -85,6 +86,8 @@ parse_extensions(const uint8_t *at, unsigned int headers, struct packet *packet)
 		packet->length = load_be32(at + 12);
 		at += RETH_BYTES;
 	}
+	if (!(headers & (HDR_ATOMIC | HDR_AETH | HDR_IMM | HDR_IETH)))
+		return;
 	if (headers & HDR_ATOMIC) {
 		packet->va = load_be64(at);
 		packet->rkey = load_be32(at + 8);
@@ -104,7 +107,7 @@ parse_extensions(const uint8_t *at, unsigned int headers, struct packet *packet)
 }
 
 /* `len` runs from the BTH through the pad. Reserved bits are ignored: real NICs set some. */
-static enum drop
+static ALWAYS_INLINE enum drop
 parse_transport(const uint8_t *bth, uint32_t len, struct packet *packet)
 {
 	uint32_t first_word = load_be32(bth);
@@ -140,37 +143,18 @@ parse_transport(const uint8_t *bth, uint32_t len, struct packet *packet)
 	return DROP_NONE;
 }
 
-enum drop
-packet_parse(const uint8_t *frame, uint32_t len, uint16_t udp_port, struct envelope *envelope,
-	     struct packet *packet)
+static ALWAYS_INLINE enum drop
+parse_ip(const uint8_t *ip, uint32_t room, bool ipv6, uint16_t udp_port, struct envelope *envelope,
+	 struct packet *packet)
 {
-	if (UNLIKELY(len < ETH_BYTES + VLAN_BYTES))
-		return DROP_TRUNCATED;
-
-	const uint8_t *ip = frame + ETH_BYTES;
-	uint16_t type = load_be16(frame + ETH_TYPE);
-
-	envelope->vlan = 0;
-	if (type == ETHER_VLAN) {
-		envelope->vlan = load_be16(ip) & VLAN_ID_MASK;
-		type = load_be16(ip + 2);
-		ip += VLAN_BYTES;
-	}
-	envelope->frame = frame;
-	envelope->ip = ip;
-
-	uint32_t room = len - (uint32_t)(ip - frame);
+	uint32_t udp_offset = ipv6 ? IPV6_BYTES : IPV4_BYTES;
+	const uint8_t *udp = ip + udp_offset;
 	uint32_t ip_len = 0;
-	enum drop drop = type == ETHER_IPV4   ? parse_ipv4(ip, room, envelope, &ip_len)
-			 : type == ETHER_IPV6 ? parse_ipv6(ip, room, envelope, &ip_len)
-					      : DROP_NOT_ROCE;
+	enum drop drop = ipv6 ? parse_ipv6(ip, room, envelope, &ip_len)
+			      : parse_ipv4(ip, room, envelope, &ip_len);
 
 	if (UNLIKELY(drop != DROP_NONE))
 		return drop;
-
-	uint32_t udp_offset = type == ETHER_IPV6 ? IPV6_BYTES : IPV4_BYTES;
-	const uint8_t *udp = ip + udp_offset;
-
 	if (UNLIKELY(room < udp_offset + UDP_BYTES))
 		return DROP_TRUNCATED;
 	if (UNLIKELY(load_be16(udp + UDP_DST_PORT) != udp_port))
@@ -182,6 +166,33 @@ packet_parse(const uint8_t *frame, uint32_t len, uint16_t udp_port, struct envel
 
 	envelope->icrc_offset = ip_len - ICRC_BYTES;
 	*packet = (struct packet){ .entropy = load_be16(udp) };
-	return parse_transport(udp + UDP_BYTES, envelope->icrc_offset - udp_offset - UDP_BYTES,
+	return parse_transport(udp + UDP_BYTES, ip_len - ICRC_BYTES - udp_offset - UDP_BYTES,
 			       packet);
+}
+
+enum drop
+packet_parse(const uint8_t *restrict frame, uint32_t len, uint16_t udp_port,
+	     struct envelope *restrict envelope, struct packet *restrict packet)
+{
+	if (UNLIKELY(len < ETH_BYTES + VLAN_BYTES))
+		return DROP_TRUNCATED;
+
+	const uint8_t *ip = frame + ETH_BYTES;
+	uint16_t type = load_be16(frame + ETH_TYPE);
+	uint32_t room = len - ETH_BYTES;
+
+	envelope->vlan = 0;
+	if (type == ETHER_VLAN) {
+		envelope->vlan = load_be16(ip) & VLAN_ID_MASK;
+		type = load_be16(ip + 2);
+		ip += VLAN_BYTES;
+		room -= VLAN_BYTES;
+	}
+	envelope->frame = frame;
+	envelope->ip = ip;
+	if (type == ETHER_IPV4)
+		return parse_ip(ip, room, false, udp_port, envelope, packet);
+	if (type == ETHER_IPV6)
+		return parse_ip(ip, room, true, udp_port, envelope, packet);
+	return DROP_NOT_ROCE;
 }
