@@ -29,7 +29,7 @@ internal_lib = static_library('spillway-internal', lib_sources,
 internal_dep = declare_dependency(link_with: internal_lib, include_directories: lib_include,
   dependencies: lib_deps)
 
-foreach dir : ['lib', 'drivers/sim', 'lib/verbs', 'apps', 'examples']
+foreach dir : ['lib', 'drivers/sim', 'lib/verbs', 'apps', 'examples', 'data']
   if fs.exists(dir / 'meson.build')
     subdir(dir)
   endif
