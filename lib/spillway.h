@@ -187,6 +187,9 @@ int spw_mr_register(struct spw_pd *pd, void *addr, size_t length, unsigned int a
 /** The same, but work requests, local and remote, address the first byte as `iova`. */
 int spw_mr_register_at(struct spw_pd *pd, void *addr, size_t length, uint64_t iova,
 		       unsigned int access, struct spw_mr **mr);
+/** Change all but the key, in one step. Once this returns, only the new terms are honoured. */
+int spw_mr_reregister(struct spw_mr *mr, struct spw_pd *pd, void *addr, size_t length,
+		      uint64_t iova, unsigned int access);
 /** Once this returns, the library no longer touches the region. */
 int spw_mr_deregister(struct spw_mr *mr);
 /** One key serves for local and remote access. */

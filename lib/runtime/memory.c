@@ -143,6 +143,35 @@ spw_mr_register(struct spw_pd *pd, void *addr, size_t length, unsigned int acces
 }
 
 int
+spw_mr_reregister(struct spw_mr *mr, struct spw_pd *pd, void *addr, size_t length, uint64_t iova,
+		  unsigned int access)
+{
+	struct spw_device *device = mr->pd->device;
+	int err = device_inherited(device) ? device_refuse_child()
+					   : check_region(addr, length, iova, access);
+
+	if (err != 0)
+		return err;
+	if (pd->device != device)
+		return error_set(-EINVAL, "the PD belongs to another device than the region");
+	pthread_mutex_lock(&device->lock);
+	mr->pd->users--;
+	pd->users++;
+	mr->pd = pd;
+	pthread_mutex_unlock(&device->lock);
+
+	device_halt(device);
+	mr->region.pd = pd;
+	mr->region.base = addr;
+	mr->region.length = length;
+	mr->region.iova = iova;
+	mr->region.access = access;
+	atomic_store_explicit(&mr->region.invalidated, false, memory_order_relaxed);
+	device_resume(device);
+	return 0;
+}
+
+int
 spw_mr_deregister(struct spw_mr *mr)
 {
 	struct spw_device *device = mr->pd->device;

@@ -6,7 +6,7 @@
 #include "spillway.h"
 #include "util/id_table.h"
 
-/* Constant while published, but for `invalidated`. A PD is only ever compared here. */
+/* Constant while an engine runs, but for `invalidated`. A PD is only ever compared here. */
 struct mr {
 	struct id_entry key;
 	uint32_t access;

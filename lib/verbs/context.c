@@ -205,7 +205,6 @@ verbs_open_preferring(const char *addr)
 	context->verbs.sz = sizeof(context->verbs);
 	ibv = &context->verbs.context;
 	ibv->device = verbs_device();
-	ibv->cmd_fd = -1;
 	ibv->num_comp_vectors = 1;
 	ibv->abi_compat = __VERBS_ABI_IS_EXTENDED; /* NOLINT(performance-no-int-to-ptr) */
 	query_install(&context->verbs);
@@ -215,6 +214,8 @@ verbs_open_preferring(const char *addr)
 	unsupported_install(&context->verbs);
 
 	ibv->async_fd = eventfd(0, EFD_CLOEXEC);
+	/* Programs expect a descriptor here. Whatever command they give it fails. */
+	ibv->cmd_fd = ibv->async_fd;
 	error = ibv->async_fd < 0 ? errno : context_attach(context, addr);
 	if (error == 0)
 		return ibv;

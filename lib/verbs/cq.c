@@ -220,6 +220,13 @@ cq_release(struct object *object)
 	return spw_cq_destroy(CONTAINER_OF(object, struct cq, object)->spw);
 }
 
+/* NICs grant more than is asked, and ib_send_lat -e needs it when a reply overtakes an ACK. */
+static uint32_t
+granted_depth(uint32_t cqe)
+{
+	return cqe > 0 && cqe < SPW_MAX_CQ_DEPTH ? cqe + 1 : cqe;
+}
+
 static int
 cq_check(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)
 {
@@ -242,7 +249,7 @@ cq_check(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)
 static struct ibv_cq_ex *
 create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
-	struct spw_cq_attr spw = { .size = sizeof(spw), .depth = attr->cqe };
+	struct spw_cq_attr spw = { .size = sizeof(spw), .depth = granted_depth(attr->cqe) };
 	struct cq *cq;
 
 	if (cq_check(context, attr) != 0)
@@ -254,7 +261,7 @@ create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 		.context = context,
 		.channel = attr->channel,
 		.cq_context = attr->cq_context,
-		.cqe = (int)attr->cqe,
+		.cqe = (int)spw.depth,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.start_poll = start_poll,
 		.next_poll = next_poll,

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Protection domains and memory regions. */
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "verbs/objects.h"
 
 #undef ibv_reg_mr
@@ -62,16 +59,6 @@ ibv_dealloc_pd(struct ibv_pd *pd)
 	return object_destroy(&pd_of(pd)->object, __func__);
 }
 
-/* The kernel finds a hole when it pins the pages. We pin nothing, and would crash on it later. */
-static bool
-is_mapped(void *addr, size_t length)
-{
-	size_t into_page = (uintptr_t)addr % sysconf(_SC_PAGESIZE);
-
-	return length == 0 || (length <= SIZE_MAX - (uintptr_t)addr &&
-			       msync((char *)addr - into_page, into_page + length, MS_ASYNC) == 0);
-}
-
 static int
 region_check(const struct region *region)
 {
@@ -85,9 +72,6 @@ region_check(const struct region *region)
 		return verbs_fail(
 			EINVAL,
 			"ibv_reg_mr: remote writes and atomics need IBV_ACCESS_LOCAL_WRITE");
-	if (!is_mapped(region->addr, region->length))
-		return verbs_fail(EFAULT, "ibv_reg_mr: the %zu bytes at %p are not all mapped",
-				  region->length, region->addr);
 	return 0;
 }
 
@@ -97,25 +81,27 @@ mr_bind(struct mr *mr, const struct region *region)
 {
 	unsigned int access = region->access & RIGHTS;
 	uint64_t iova = region->access & IBV_ACCESS_ZERO_BASED ? 0 : region->iova;
-	struct spw_mr *spw;
+	struct spw_pd *pd = pd_of(region->pd)->spw;
 	int result;
 
 	/* Verbs has no flag for this right, and without memory windows nothing else to invalidate.
 	 */
 	if (access & REMOTE_RIGHTS)
 		access |= SPW_ACCESS_REMOTE_INVALIDATE;
-	result = spw_mr_register_at(pd_of(region->pd)->spw, region->addr, region->length, iova,
-				    access, &spw);
+	if (mr->spw == NULL)
+		result = spw_mr_register_at(pd, region->addr, region->length, iova, access,
+					    &mr->spw);
+	else
+		result = spw_mr_reregister(mr->spw, pd, region->addr, region->length, iova, access);
 	if (result < 0)
 		return result;
-	mr->spw = spw;
 	mr->region = *region;
 	mr->ibv = (struct ibv_mr){ .context = region->pd->context,
 				   .pd = region->pd,
 				   .addr = region->addr,
 				   .length = region->length,
-				   .lkey = spw_mr_key(spw),
-				   .rkey = spw_mr_key(spw) };
+				   .lkey = spw_mr_key(mr->spw),
+				   .rkey = spw_mr_key(mr->spw) };
 	return 0;
 }
 
@@ -154,19 +140,17 @@ ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
-/* The region gets a new key, which verbs allows. On any error the old one stays as it was. */
+/* On any error the region stays as it was, which is what IBV_REREG_MR_ERR_INPUT means. */
 int
 ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length,
 	     int access)
 {
 	struct mr *mr = (struct mr *)ibv;
 	struct region region;
-	struct spw_mr *old;
 
 	if (!verbs_owns(ibv->context))
 		return REAL_VERBS(ibv_rereg_mr)(ibv, flags, pd, addr, length, access);
 	region = mr->region;
-	old = mr->spw;
 	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
 		region = (struct region){ region.pd, addr, length, (uintptr_t)addr, region.access };
 	if (flags & IBV_REREG_MR_CHANGE_PD)
@@ -181,7 +165,6 @@ ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_
 	}
 	if (region_check(&region) != 0 || verbs_check(__func__, mr_bind(mr, &region)) != 0)
 		return IBV_REREG_MR_ERR_INPUT;
-	spw_mr_deregister(old);
 	return 0;
 }
 

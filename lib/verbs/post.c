@@ -141,6 +141,11 @@ post_receives(struct spw_qp *qp, struct spw_srq *srq, struct ibv_recv_wr *wr,
 static int
 post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
+	if (qp->state == IBV_QPS_RESET && wr != NULL) {
+		*bad_wr = wr;
+		return verbs_fail(EINVAL,
+				  "ibv_post_recv: the QP is in RESET; move it to INIT first");
+	}
 	return post_receives(qp_of(qp)->spw, NULL, wr, bad_wr);
 }
 

@@ -157,8 +157,10 @@ static int
 query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *out, size_t bytes)
 {
 	struct spw_device_attr device = device_attr(context);
+	/* A memif link is down until the peer starts, but programs want it up before they meet. */
+	bool up = device.link_up || strncmp(device.port, "memif:", strlen("memif:")) == 0;
 	struct ibv_port_attr attr = {
-		.state = device.link_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+		.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = mtu_code(device.mtu),
 		.gid_tbl_len = VERBS_GID_COUNT,
@@ -166,7 +168,7 @@ query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *
 		.max_msg_sz = SPW_MAX_MSG_BYTES,
 		.pkey_tbl_len = 1,
 		.max_vl_num = 1,
-		.phys_state = device.link_up ? PHYS_STATE_LINK_UP : PHYS_STATE_DISABLED,
+		.phys_state = up ? PHYS_STATE_LINK_UP : PHYS_STATE_DISABLED,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 		.flags = IBV_QPF_GRH_REQUIRED,
 	};

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Calls that spw0 refuses. Left to the real library, they would crash on our handles. */
+#include <sys/stat.h>
+
 #include "verbs/objects.h"
 
 #define SHARING "sharing objects between processes"
@@ -32,11 +34,15 @@ ibv_import_dm(struct ibv_context *context, uint32_t dm_handle)
 				   : REAL_VERBS(ibv_import_dm)(context, dm_handle);
 }
 
-/* Our contexts have no command descriptor, so -1 is what a program that tries will pass. */
+/* A real context's descriptor is a character device, and ours is not. */
 struct ibv_context *
 ibv_import_device(int cmd_fd)
 {
-	return cmd_fd < 0 ? no_object(SHARING) : REAL_VERBS(ibv_import_device)(cmd_fd);
+	struct stat status;
+
+	if (fstat(cmd_fd, &status) == 0 && !S_ISCHR(status.st_mode))
+		return no_object(SHARING);
+	return REAL_VERBS(ibv_import_device)(cmd_fd);
 }
 
 void

@@ -28,6 +28,9 @@ ends_memif() {
 	server_ip=127.0.0.1
 }
 
+# link_is_up NAMESPACE INTERFACE: the kernel takes up to a second to say so.
+link_is_up() { [[ $(ip -n "$1" link show "$2") == *"state UP"* ]]; }
+
 # ends_af_packet [SETTING...]: two network namespaces and a veth pair. Needs root.
 ends_af_packet() {
 	local run=("$SPILLWAY" run --port af_packet:eth0 --report "$REPORT" "$@" --) host
@@ -39,6 +42,7 @@ ends_af_packet() {
 			ip -n "verbs$$-$host" addr add "10.66.0.$host/24" dev eth0
 			ip -n "verbs$$-$host" link set eth0 up
 		done
+		for host in 1 2; do wait_until 10 link_is_up "verbs$$-$host" eth0; done
 	fi
 	server_end=(ip netns exec "verbs$$-1" "${run[@]}")
 	client_end=(ip netns exec "verbs$$-2" "${run[@]}")
