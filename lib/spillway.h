@@ -494,6 +494,8 @@ struct spw_conn_attr {
 	uint32_t qpn;
 	/** The Q_Key, route, MTU, timeout, retries and READ limits to offer. Needed with `qpn`. */
 	const struct spw_qp_attr *qp_attr;
+	/** To connect: go on asking for this long if the peer says that nothing listens yet. */
+	uint32_t await_listener_ms;
 };
 
 struct spw_conn_info {

@@ -166,6 +166,7 @@ cm_connect(struct cm *cm, const struct cm_offer *offer, uint16_t port, uint16_t 
 		return err;
 	conn->datagram = datagram;
 	conn->transaction = rand_next(&shard->rand);
+	conn->await_listener_until_ns = shard->now_ns + MSEC(offer->await_listener_ms);
 	conn->info.peer_port = port;
 	conn->info.local_port = local_port != 0 ? local_port : free_port(cm, datagram);
 	conn->agreed = offer->attr;

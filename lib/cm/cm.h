@@ -72,6 +72,7 @@ struct cm_conn {
 	uint64_t silence_left_ns;
 	uint64_t silence_allowed_ns;
 	uint64_t give_up_ns;
+	uint64_t await_listener_until_ns;
 	struct route route;
 	uint8_t sent[MAD_BYTES]; /* the latest message, to repeat */
 };
@@ -84,6 +85,7 @@ struct cm_offer {
 	const void *data;
 	uint32_t data_len;
 	uint32_t timeout_ms;
+	uint32_t await_listener_ms;
 };
 
 /* Each connection starts a zeroed block of `conn_bytes`, the rest of which is the caller's. */

@@ -175,6 +175,11 @@ on_rep(struct cm_conn *conn, const struct envelope *from, const struct cm_messag
 static void
 refused(struct cm_conn *conn, enum cm_reject_reason reason, const struct cm_message *message)
 {
+	if (reason == CM_REJECT_NO_LISTENER &&
+	    conn->cm->shard->now_ns < conn->await_listener_until_ns) {
+		conn->silence_left_ns = conn->silence_allowed_ns;
+		return;
+	}
 	conn->info.reject_reason = reason;
 	/* Otherwise the program may not yet have read what came before. */
 	if (conn->state == CM_REQ_SENT || conn->state == CM_REP_SENT)
@@ -223,9 +228,9 @@ on_rej(struct cm_conn *conn, const struct cm_message *rej)
 {
 	if (conn->state == CM_CLOSED)
 		return DROP_DUPLICATE;
-	/* These answer a repeated REQ or REP that was overtaken, and say nothing of the connection.
-	 */
-	if (conn->state == CM_ESTABLISHED && rej->subject != CM_ABOUT_OTHER)
+	/* This answers a copy of our REQ or REP, and another copy has since fared better. */
+	if ((conn->state == CM_ESTABLISHED && rej->subject != CM_ABOUT_OTHER) ||
+	    (conn->state == CM_REP_RECEIVED && rej->subject == CM_ABOUT_REQ))
 		return DROP_STALE;
 	if (conn->state == CM_ESTABLISHED || conn->state == CM_DREQ_SENT)
 		cm_close(conn, CM_NO_FAILURE, SPW_EVENT_CONN_DISCONNECTED);

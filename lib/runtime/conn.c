@@ -80,7 +80,8 @@ make_offer(const struct spw_device *device, struct spw_qp *qp, const struct spw_
 				    .has_srq = attr->qp_has_srq,
 				    .data = attr->data,
 				    .data_len = attr->data_len,
-				    .timeout_ms = attr->timeout_ms };
+				    .timeout_ms = attr->timeout_ms,
+				    .await_listener_ms = attr->await_listener_ms };
 	if (attr->qp_attr != NULL)
 		err = read_terms(offer, attr->qp_attr);
 	if (err != 0 || qp == NULL)

@@ -140,6 +140,24 @@ a_port_with_no_listener_refuses_at_once_and_the_qp_can_try_again(struct story *s
 }
 
 static void
+a_client_may_wait_for_its_server_to_listen(struct story *s)
+{
+	struct meeting m;
+
+	meeting_open(&m, s);
+	m.attrs[CLIENT].await_listener_ms = 30000;
+	meeting_connect(&m);
+	expect_event(&m, CLIENT, SPW_EVENT_CONN_REJECTED);
+	assert_true(fabric_latest(s->f, messages(CM_REJ))->at_ns >= SEC(30));
+	MUST(spw_conn_destroy(m.conns[CLIENT]));
+
+	meeting_connect(&m);
+	run(s, SEC(25));
+	meeting_listen(&m);
+	meeting_complete(&m);
+}
+
+static void
 a_rejection_carries_private_data(struct story *s)
 {
 	struct meeting m;
@@ -307,6 +325,7 @@ main(int argc, char **argv)
 		SPRAYED_STORY(destroying_the_qp_ends_its_connection),
 		SPRAYED_STORY(destroying_the_qp_before_the_answer_abandons_the_request),
 		SPRAYED_STORY(a_port_with_no_listener_refuses_at_once_and_the_qp_can_try_again),
+		SPRAYED_STORY(a_client_may_wait_for_its_server_to_listen),
 		SPRAYED_STORY(a_rejection_carries_private_data),
 		STORY(a_client_with_the_larger_mtu_comes_down),
 		STORY(a_server_with_the_larger_mtu_comes_down),

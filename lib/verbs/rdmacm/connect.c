@@ -3,6 +3,7 @@
 #include "verbs/rdmacm/rdmacm.h"
 
 #define MAX_RETRIES	       7
+#define AWAIT_LISTENER_MS      5000
 #define KERNEL_DEFAULT_BACKLOG 1024
 
 static uint8_t
@@ -103,6 +104,24 @@ check_call(const char *call, int result)
 	return verbs_check(call, result == -EMSGSIZE ? -EINVAL : result);
 }
 
+/*
+ * perftest's client connects again as soon as it has told its server to listen again, and crashes
+ * if it is refused. The kernel's slower address resolution hides that race.
+ */
+static bool
+already_talks_to_peer(const struct id *id)
+{
+	const struct id *other;
+
+	LIST_FOREACH(other, &host.ids, link)
+	{
+		if (other->stage == STAGE_CONNECTION &&
+		    memcmp(&other->peer, &id->peer, sizeof(id->peer)) == 0)
+			return true;
+	}
+	return false;
+}
+
 int
 rdma_connect(struct rdma_cm_id *rdma, struct rdma_conn_param *conn_param)
 {
@@ -117,6 +136,7 @@ rdma_connect(struct rdma_cm_id *rdma, struct rdma_conn_param *conn_param)
 	error = id_expect(id, __func__, STAGE_ROUTE_RESOLVED);
 	if (error == 0)
 		error = read_param(id, __func__, conn_param, &attr, &terms);
+	attr.await_listener_ms = already_talks_to_peer(id) ? AWAIT_LISTENER_MS : 0;
 	if (error == 0)
 		error = check_call(__func__, spw_conn_connect(host.device, NULL, &id->peer,
 							      ntohs(rdma_get_dst_port(rdma)), &attr,
