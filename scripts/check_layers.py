@@ -21,8 +21,6 @@ def part_of(path: Path) -> Path:
 
 def highest_rank(part: Path) -> int:
     """The highest layer of lib/ that this part may include; -1 for none."""
-    if part.parts[0] == "apps":
-        return len(ROWS)
     if part.parts[0] == "drivers":
         return RANK["port"]
     return RANK.get(part.name, -1)
@@ -44,9 +42,9 @@ def fault(root: Path, source: Path, name: str) -> str | None:
     target = resolve(root, source, name)
     if target is None or target == PUBLIC_HEADER or part_of(target) == part:
         return None
-    if target.parts[0] == "drivers" and part.name == "apps":
+    if part.name == "apps" and target.parts[0] in ("lib", "drivers"):
         return None
-    if target.parts[0] == "lib" and RANK.get(target.parts[1], len(ROWS) + 1) <= highest_rank(part):
+    if target.parts[0] == "lib" and RANK.get(target.parts[1], len(ROWS)) <= highest_rank(part):
         return None
     return f"{part} may not include {target}"
 

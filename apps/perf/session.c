@@ -11,6 +11,7 @@
 enum {
 	/* Greetings that may be in flight at once, which also bounds what they need of the CQ. */
 	WARM_UP_WINDOW = 256,
+	ADDRESSES_AT_ONCE = CONTROL_CHUNK_BYTES / sizeof(struct spw_qp_address),
 	ALL_ACCESS = SPW_ACCESS_LOCAL_WRITE | SPW_ACCESS_REMOTE_WRITE | SPW_ACCESS_REMOTE_READ |
 		     SPW_ACCESS_REMOTE_ATOMIC,
 };
@@ -93,9 +94,10 @@ create_lanes(struct session *session)
 		return error_set(-ENOMEM, "out of memory for %u QPs", session->lane_count);
 	for (uint32_t i = 0; rc == 0 && i < session->lane_count; i++) {
 		bool busy = i < plan->qps;
+		bool background = i == plan->qps && plan->background_bytes != 0;
 
-		attr.send_depth = busy ? (uint32_t)plan->depth : BACKGROUND_DEPTH;
-		attr.recv_depth = busy ? max_u32(session->recv_depth, 1) : 1;
+		attr.send_depth = busy ? (uint32_t)plan->depth : background ? BACKGROUND_DEPTH : 1;
+		attr.recv_depth = busy ? session->recv_depth : 0;
 		attr.max_inline = busy && (plan->flags & PLAN_INLINE) ? (uint32_t)plan->size : 0;
 		rc = spw_qp_create(session->pd, &attr, &session->lanes[i].qp);
 		if (rc == 0 && busy)
@@ -147,20 +149,21 @@ barrier(struct session *session)
 static int
 connect_lanes(struct session *session)
 {
-	uint32_t count = session->lane_count;
-	struct spw_qp_address *own = calloc(2 * (size_t)count, sizeof(*own));
-	struct spw_qp_address *theirs;
-	int rc;
+	struct spw_qp_address own[ADDRESSES_AT_ONCE];
+	struct spw_qp_address theirs[ADDRESSES_AT_ONCE];
+	int rc = 0;
 
-	if (own == NULL)
-		return error_set(-ENOMEM, "out of memory for %u QP addresses", count);
-	theirs = own + count;
-	for (uint32_t i = 0; i < count; i++)
-		spw_qp_address(session->lanes[i].qp, &own[i]);
-	rc = swap(session, own, theirs, count * sizeof(*own));
-	for (uint32_t i = 0; rc == 0 && i < count; i++)
-		rc = spw_qp_connect(session->lanes[i].qp, &theirs[i]);
-	free(own);
+	for (uint32_t first = 0; rc == 0 && first < session->lane_count;
+	     first += ADDRESSES_AT_ONCE) {
+		uint32_t count = min_u32(session->lane_count - first, ADDRESSES_AT_ONCE);
+		const struct lane *lanes = &session->lanes[first];
+
+		for (uint32_t i = 0; i < count; i++)
+			spw_qp_address(lanes[i].qp, &own[i]);
+		rc = swap(session, own, theirs, count * sizeof(*own));
+		for (uint32_t i = 0; rc == 0 && i < count; i++)
+			rc = spw_qp_connect(lanes[i].qp, &theirs[i]);
+	}
 	return rc;
 }
 

@@ -4,22 +4,29 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "runtime/budget.h"
+#include "runtime/system.h"
 #include "util/error.h"
 #include "util/units.h"
 
 enum { PAGE_BYTES = 4096, PATTERN_SEED = 0x5eed };
 
+/* getrusage() would include the peak of whatever program started this one. */
 uint64_t
 memory_peak_rss(void)
 {
-	struct rusage usage;
+	static const char label[] = "VmHWM:";
+	char status[PAGE_BYTES];
+	const char *line;
 
-	return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_maxrss * 1024 : 0;
+	if (!system_read_file("/proc/self/status", status, sizeof(status)))
+		return 0;
+	line = strstr(status, label);
+	return line != NULL ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
 }
 
 /* Maps `bytes`, of which `resident` will be touched. */

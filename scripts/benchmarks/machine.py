@@ -38,7 +38,8 @@ def output_of(command: Sequence[str], limit_s: float = RUN_LIMIT_S) -> str:
     except subprocess.TimeoutExpired:
         raise Failed(f"`{' '.join(command)}` took over {limit_s:.0f} s") from None
     if done.returncode != 0:
-        raise Failed(f"`{' '.join(command)}`: {(done.stderr or done.stdout).strip()[-500:]}")
+        raise Failed(f"`{' '.join(command)}` ended with status {done.returncode}:"
+                     f" {(done.stderr or done.stdout).strip()[-500:]}")
     return done.stdout
 
 
@@ -108,6 +109,13 @@ class Hosts:
             output_of(["ip", "-n", name, "addr", "add", f"{address}/24", "dev", VETH])
             output_of(["ip", "-n", name, "link", "set", VETH, "mtu", VETH_MTU, "up"])
             output_of(["ip", "-n", name, "link", "set", "lo", "up"])
+        # The kernel takes up to a second to report carrier, and UCX ignores a device without it.
+        deadline = time.monotonic() + START_LIMIT_S
+        while not all("state UP" in output_of(["ip", "-n", name, "link", "show", VETH])
+                      for name in self.names):
+            if time.monotonic() > deadline:
+                raise Failed("the veth pair did not come up")
+            time.sleep(0.05)
 
     def on(self, end: int) -> list[str]:
         """A prefix that runs a command in that end's namespace, on that end's core."""

@@ -29,7 +29,7 @@ def run(bench: Bench) -> None:
         Target("Jain's index over those QPs", got("busy", "fairness"), at_least=0.98),
         Target(f"SEND latency beside {IDLE:,} idle QPs", got("idle", "p50_us"), "alone", alone,
                at_most=1.1),
-        Target("Memory of an idle QP, with its shallow queues", each, at_most=4),
+        Target("Memory of an idle QP, with a one-entry queue", each, at_most=4),
         Target("SEND latency beside 256 MiB WRITEs", got("beside", "p50_us"), "alone", alone),
         Target("The same, 99th percentile", got("beside", "p99_us")),
         Target("Those WRITEs meanwhile", got("beside", "background_gbps", "Gb/s")))
