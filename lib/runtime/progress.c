@@ -32,6 +32,17 @@ send_posted(struct worker *worker)
 	worker_release(worker);
 }
 
+static inline void
+note_post(struct spw_qp *qp)
+{
+	struct worker *worker = qp->worker;
+	uint64_t writes = counter_get(&worker->engine.shard.writes_executed);
+	bool answering = writes != counter_get(&worker->writes_at_post);
+
+	counter_set(&worker->writes_at_post, writes);
+	atomic_store_explicit(&worker->answering, answering ? qp : NULL, memory_order_relaxed);
+}
+
 int
 spw_qp_post_send(struct spw_qp *qp, const struct spw_send_wr *wrs, unsigned int count)
 {
@@ -40,8 +51,10 @@ spw_qp_post_send(struct spw_qp *qp, const struct spw_send_wr *wrs, unsigned int 
 
 	int posted = qp_post_send(qp->transport, wrs, count);
 
-	if (LIKELY(posted > 0))
+	if (LIKELY(posted > 0) && qp->device->drive == DRIVE_CALLERS) {
+		note_post(qp);
 		send_posted(qp->worker);
+	}
 	return posted;
 }
 
@@ -132,6 +145,50 @@ spw_device_progress(struct spw_device *device)
 		pace(device, drive(device) > 0);
 }
 
+static bool
+write_arrived(struct worker *worker)
+{
+	return counter_get(&worker->engine.shard.writes_executed) !=
+	       counter_get(&worker->writes_at_post);
+}
+
+static bool
+answer_is_complete(struct worker *worker)
+{
+	if (atomic_load_explicit(&worker->answering, memory_order_relaxed) == NULL ||
+	    !worker_try(worker))
+		return false;
+
+	/* Read again: destroying a QP clears this under the lock. */
+	struct spw_qp *qp = atomic_load_explicit(&worker->answering, memory_order_relaxed);
+	bool complete = qp != NULL && qp_send_queue_empty(qp->transport);
+
+	worker_release(worker);
+	return complete;
+}
+
+/*
+ * A program that trades WRITEs with a peer takes its last completion, then spins on memory without
+ * calling us. Only the helper could deliver the next WRITE, a wake-up later; so wait for it here.
+ * A program that is not being written to never waits.
+ */
+static NOINLINE void
+linger(struct spw_cq *cq)
+{
+	struct spw_device *device = cq->device;
+	struct worker *worker = device->workers;
+
+	if (write_arrived(worker) || cq_waiting(&cq->rings) > 0 || !answer_is_complete(worker))
+		return;
+	atomic_store_explicit(&worker->answering, NULL, memory_order_relaxed);
+	for (uint64_t end_ns = clock_now() + device->linger_ns; clock_now() < end_ns;) {
+		pace(device, drive(device) > 0);
+		if (write_arrived(worker) || cq_waiting(&cq->rings) > 0)
+			return;
+	}
+	device_hand_back(device);
+}
+
 int
 spw_cq_poll(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max)
 {
@@ -153,5 +210,7 @@ spw_cq_poll(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max)
 			break;
 		}
 	}
+	if (count > 0 && wcs[count - 1].opcode == SPW_OP_WRITE && device->drive == DRIVE_CALLERS)
+		linger(cq);
 	return (int)count;
 }

@@ -28,6 +28,9 @@ struct worker {
 	_Atomic uint32_t grace_polls;
 	/* When the helper, asleep on the port, will wake unasked; zero if it is not. */
 	_Atomic uint64_t sleeps_until_ns;
+	/* See linger(): the QP last posted to, if that post answered a WRITE from a peer. */
+	struct spw_qp *_Atomic answering;
+	struct counter writes_at_post;
 	atomic_bool standing_by;
 	atomic_bool stopping;
 
