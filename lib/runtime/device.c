@@ -243,6 +243,7 @@ stop_threads(struct spw_device *device)
 int
 device_open(const struct config *config, struct port *port, struct spw_device **device)
 {
+	static _Atomic unsigned int devices_opened;
 	struct spw_device *opened;
 	int err = device_create(config->core_count > 0 ? DRIVE_PINNED : DRIVE_CALLERS,
 				max_u32(config->core_count, 1), system_random(), &opened);
@@ -253,6 +254,7 @@ device_open(const struct config *config, struct port *port, struct spw_device **
 		return err;
 	}
 	clock_init();
+	opened->number = devices_opened++;
 	opened->port = port;
 	err = port != NULL
 		      ? port_wrap(config, &opened->port)

@@ -53,6 +53,12 @@ struct spw_device {
 	atomic_bool failures_unlogged;
 	struct monitor *monitor;
 	struct cm cm; /* under engine 0's lock */
+
+	/* For operators. */
+	unsigned int number;	      /* among those that this process has opened */
+	struct spw_qp_stats past_qps; /* under `lock`: the totals of QPs destroyed */
+	bool has_telemetry;
+	struct link in_telemetry;
 };
 
 /* Rises in the child at each fork(). */

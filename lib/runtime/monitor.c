@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A device's slow thread: it watches the link and logs failures, off the packet path. */
+/* A device's slow thread: it watches the link, logs failures and answers `spillway stat`. */
 #include "runtime/monitor.h"
 
 #include <errno.h>
@@ -9,6 +9,7 @@
 #include "runtime/args.h"
 #include "runtime/device.h"
 #include "runtime/log.h"
+#include "runtime/stat_socket.h"
 #include "runtime/system.h"
 
 #define MONITOR_PERIOD_NS MSEC(100)
@@ -17,6 +18,7 @@ struct monitor {
 	struct spw_device *device;
 	pthread_t thread;
 	int stop_bell;
+	struct stat_socket stat;
 };
 
 static void
@@ -36,14 +38,27 @@ monitor_thread(void *arg)
 {
 	struct monitor *monitor = arg;
 	struct spw_device *device = monitor->device;
-	struct pollfd stop = { .fd = monitor->stop_bell, .events = POLLIN };
+	enum { STOP, STAT };
+	struct pollfd fds[] = { [STOP] = { .fd = monitor->stop_bell, .events = POLLIN },
+				[STAT] = { .fd = monitor->stat.fd, .events = POLLIN } };
 
-	while (system_wait(&stop, 1, MONITOR_PERIOD_NS) <= 0) {
+	while (system_wait(fds, ARRAY_LEN(fds), MONITOR_PERIOD_NS) < 0 || fds[STOP].revents == 0) {
+		if (fds[STAT].revents != 0)
+			stat_socket_serve(&monitor->stat, device);
 		watch_link(device);
 		if (atomic_load_explicit(&device->failures_unlogged, memory_order_relaxed))
 			device_log_failures(device);
 	}
 	return NULL;
+}
+
+static void
+free_monitor(struct monitor *monitor)
+{
+	stat_socket_close(&monitor->stat);
+	if (monitor->stop_bell >= 0)
+		close(monitor->stop_bell);
+	free(monitor);
 }
 
 int
@@ -54,6 +69,9 @@ monitor_start(struct spw_device *device)
 	if (monitor == NULL)
 		return -ENOMEM;
 	monitor->device = device;
+	if (stat_socket_open(&monitor->stat, device) != 0)
+		log_line(SPW_LOG_INFO, "`spillway stat` will not show this process: %s",
+			 spw_last_error());
 	monitor->stop_bell = bell_create(true);
 
 	int err = monitor->stop_bell < 0 ? monitor->stop_bell
@@ -61,9 +79,7 @@ monitor_start(struct spw_device *device)
 							monitor_thread, monitor);
 
 	if (err != 0) {
-		if (monitor->stop_bell >= 0)
-			close(monitor->stop_bell);
-		free(monitor);
+		free_monitor(monitor);
 		return err;
 	}
 	device->monitor = monitor;
@@ -79,7 +95,6 @@ monitor_stop(struct spw_device *device)
 		return;
 	bell_ring(monitor->stop_bell);
 	pthread_join(monitor->thread, NULL);
-	close(monitor->stop_bell);
-	free(monitor);
+	free_monitor(monitor);
 	device->monitor = NULL;
 }

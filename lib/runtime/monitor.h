@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A device's slow thread: it watches the link and logs failures, off the packet path. */
+/* A device's slow thread: it watches the link, logs failures and answers `spillway stat`. */
 #ifndef SPW_RUNTIME_MONITOR_H
 #define SPW_RUNTIME_MONITOR_H
 

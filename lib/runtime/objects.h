@@ -75,6 +75,9 @@ struct spw_qp {
 	/* Under the worker's lock. */
 	struct link unlogged;
 	char *failure;
+	/* Copies that monitoring reads without that lock. */
+	struct counter shown_peer[2];
+	struct counter shown_remote_qpn;
 };
 
 static inline uint64_t

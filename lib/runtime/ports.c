@@ -57,21 +57,26 @@ port_open_bare(const struct config *config, void (*pause)(void *), void (*resume
 	return err;
 }
 
+uint32_t
+port_ip_bytes(const struct port *port, uint32_t mtu)
+{
+	return (gid_is_ipv4(&port->address.gid) ? IPV4_BYTES : IPV6_BYTES) +
+	       MAX_TRANSPORT_OVERHEAD + mtu;
+}
+
 int
 port_choose_mtu(const struct port *port, uint32_t wanted, uint32_t *mtu)
 {
-	uint32_t overhead = (gid_is_ipv4(&port->address.gid) ? IPV4_BYTES : IPV6_BYTES) +
-			    MAX_TRANSPORT_OVERHEAD;
 	uint32_t chosen = wanted != 0 ? wanted : MAX_MTU;
 
-	while (wanted == 0 && chosen > MIN_MTU && chosen + overhead > port->ip_mtu)
+	while (wanted == 0 && chosen > MIN_MTU && port_ip_bytes(port, chosen) > port->ip_mtu)
 		chosen /= 2;
-	if (chosen + overhead > port->ip_mtu)
+	if (port_ip_bytes(port, chosen) > port->ip_mtu)
 		return error_set(
 			-EINVAL,
 			"mtu %u needs IP packets of %u bytes, but port %s carries at most %u; "
 			"raise the interface's MTU or lower `mtu`",
-			chosen, chosen + overhead, port->name, port->ip_mtu);
+			chosen, port_ip_bytes(port, chosen), port->name, port->ip_mtu);
 	*mtu = chosen;
 	return 0;
 }

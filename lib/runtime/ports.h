@@ -8,6 +8,8 @@
 /* Adds loopback, then `pcap` and `impair` as set. On failure the port has been closed. */
 int port_wrap(const struct config *config, struct port **port);
 
+/* The largest IP packet at a path MTU. */
+uint32_t port_ip_bytes(const struct port *port, uint32_t mtu);
 /* The largest path MTU that the port carries, or the `mtu` setting if that fits. */
 int port_choose_mtu(const struct port *port, uint32_t wanted, uint32_t *mtu);
 

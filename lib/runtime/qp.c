@@ -6,6 +6,7 @@
 #include "runtime/args.h"
 #include "runtime/budget.h"
 #include "runtime/conn.h"
+#include "runtime/figures.h"
 #include "runtime/log.h"
 #include "runtime/objects.h"
 #include "runtime/placement.h"
@@ -174,8 +175,10 @@ spw_qp_destroy(struct spw_qp *qp)
 	conn_forget_qp(qp);
 	pthread_mutex_lock(&device->lock);
 	worker_lock(qp->worker);
+	totals_add_qp(&device->past_qps, qp);
 	qp_destroy(qp->transport);
 	link_remove(&qp->unlogged);
+	atomic_store_explicit(&qp->worker->answering, NULL, memory_order_relaxed);
 	worker_unlock(qp->worker);
 	count_uses(qp, -1);
 	device_delist(device, OBJECT_QP, &qp->in_device);

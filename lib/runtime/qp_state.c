@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/args.h"
+#include "runtime/figures.h"
 #include "runtime/objects.h"
 
 #define ATTR(name) SPW_QP_ATTR_##name
@@ -197,6 +198,8 @@ qp_modify_locked(struct spw_qp *qp, const struct spw_qp_attr *attr, unsigned int
 
 	if (err == 0)
 		err = qp_apply(qp->transport, &next);
+	if (err == 0)
+		show_peer(qp, &next);
 	if (err == 0 && next.state == SPW_QP_RESET) {
 		free(qp->failure);
 		qp->failure = NULL;

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* spillway doctor: checks that this host, and a peer, are ready for Spillway. */
+#include "doctor.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "commands.h"
+#include "runtime/device.h"
+
+static const struct cli_syntax syntax = {
+	.usage = "[OPTION]... [PEER]",
+	.about = "Print the settings in force and check that their port can be used. With PEER, an "
+		 "IP\n"
+		 "address, also find whether it answers, the path MTU, and whether it will spray.\n"
+		 "The port is opened, so it must be free. Exits with 1 if there is a problem.\n",
+	.takes_settings = true,
+};
+
+static unsigned int tally[VERDICT_PROBLEM + 1];
+
+static void
+finish_line(const char *format, va_list args)
+{
+	vprintf(format, args);
+	putchar('\n');
+	(void)fflush(stdout);
+}
+
+void
+finding(enum verdict verdict, const char *topic, const char *format, ...)
+{
+	static const char *const labels[] = { "ok", "note", "WARNING", "PROBLEM" };
+	va_list args;
+
+	tally[verdict]++;
+	printf("  %-8s %s: ", labels[verdict], topic);
+	va_start(args, format);
+	finish_line(format, args);
+	va_end(args);
+}
+
+void
+cure(const char *format, ...)
+{
+	va_list args;
+
+	printf("  %-8s cure: ", "");
+	va_start(args, format);
+	finish_line(format, args);
+	va_end(args);
+}
+
+static void
+print_settings(const struct spw_settings *settings)
+{
+	const struct setting_info *info;
+
+	puts("Settings");
+	for (unsigned int i = 0; (info = setting_info_at(i)) != NULL; i++) {
+		char value[PATH_MAX];
+		const char *origin;
+
+		if (settings_lookup(settings, info->name, value, sizeof(value), &origin) != 0)
+			printf("  %-9s %s (default)\n", info->name, info->fallback);
+		else
+			printf("  %-9s %s (%s)\n", info->name, value,
+			       strcmp(origin, "program") == 0 ? "command line" : origin);
+	}
+}
+
+static void
+examine(const struct spw_settings *settings, const struct spw_gid *peer)
+{
+	struct spw_device *device;
+	struct config config;
+
+	print_settings(settings);
+	puts("Checks");
+	if (config_resolve(&config, settings) != 0) {
+		finding(VERDICT_PROBLEM, "settings", "%s", spw_last_error());
+		return;
+	}
+	check_host(&config);
+	/* It may be what a running program, or an earlier run, is recording to. */
+	config.pcap[0] = '\0';
+	if (device_open(&config, NULL, &device) != 0) {
+		finding(VERDICT_PROBLEM, "port", "%s", spw_last_error());
+		return;
+	}
+	check_device(device, &config);
+	if (peer != NULL)
+		check_peer(device, peer);
+	spw_device_close(device);
+}
+
+int
+doctor_main(int argc, char **argv)
+{
+	struct spw_gid peer;
+	bool has_peer = false;
+	struct cli cli;
+	const char *operand;
+
+	(void)argc;
+	cli_init(&cli, &syntax, argv);
+	while (cli_next(&cli, &operand) != CLI_END) {
+		if (has_peer)
+			cli_usage_error("unexpected argument '%s'; give one peer at a time",
+					operand);
+		if (spw_gid_parse(operand, &peer) != 0)
+			cli_usage_error("%s", spw_last_error());
+		has_peer = true;
+	}
+	examine(cli.settings, has_peer ? &peer : NULL);
+	cli_fini(&cli);
+	printf("Problems: %u. Warnings: %u.\n", tally[VERDICT_PROBLEM], tally[VERDICT_WARNING]);
+	return tally[VERDICT_PROBLEM] > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

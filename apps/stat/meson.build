@@ -1,0 +1,2 @@
+app_sources += files('collect.c', 'prometheus.c', 'rates.c', 'stat.c', 'table.c')
+app_deps += dependency('jansson')

@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Prints the figures for a person. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "stat.h"
+#include "util/units.h"
+#include "wire/drop.h"
+
+#define BUSIEST_QPS    16
+#define PORTS_PER_LINE 12
+
+static const char *
+drop_meaning(const char *counter)
+{
+#define DROP_ROW(id, name, meaning) { DROP_PREFIX name, meaning },
+	static const char *const meanings[][2] = { DROP_REASONS(DROP_ROW) };
+
+	for (size_t i = 0; i < ARRAY_LEN(meanings); i++) {
+		if (strcmp(counter, meanings[i][0]) == 0)
+			return meanings[i][1];
+	}
+	return "";
+}
+
+static uint64_t
+rate_in(const json_t *object, const char *name)
+{
+	return number_in(json_object_get(object, "rates"), name);
+}
+
+static const char *
+bit_rate(const json_t *object, const char *name, char text[UNITS_TEXT_BYTES])
+{
+	return units_format_rate(8 * rate_in(object, name), text);
+}
+
+static void
+print_direction(const json_t *device, const char *label, const char *bytes, const char *frames)
+{
+	const json_t *counters = json_object_get(device, "counters");
+	char rate[UNITS_TEXT_BYTES];
+	char size[UNITS_TEXT_BYTES];
+
+	printf("  %-9s %s, %" PRIu64 " frames/s; in all %s, %" PRIu64 " frames\n", label,
+	       bit_rate(device, bytes, rate), rate_in(device, frames),
+	       units_format_size(number_in(counters, bytes), size), number_in(counters, frames));
+}
+
+static void
+print_totals(const json_t *totals)
+{
+	printf("  packets   %" PRIu64 ": %" PRIu64 " resent, %" PRIu64 " placed early, %" PRIu64
+	       " ECN-marked; %" PRIu64 " timeouts, %" PRIu64 " RNR waits\n",
+	       number_in(totals, "packets"), number_in(totals, "retransmits"),
+	       number_in(totals, "placed_early"), number_in(totals, "ecn_marks"),
+	       number_in(totals, "timeouts"), number_in(totals, "rnr_waits"));
+}
+
+/* Only those that are not zero, and not the traffic, which is already shown. */
+static void
+print_counters(json_t *device)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(json_object_get(device, "counters"), name, value)
+	{
+		uint64_t count = (uint64_t)json_integer_value(value);
+		bool traffic = (strncmp(name, "tx_", 3) == 0 || strncmp(name, "rx_", 3) == 0) &&
+			       (strcmp(name + 3, "bytes") == 0 || strcmp(name + 3, "frames") == 0);
+
+		if (count == 0 || traffic)
+			continue;
+		if (strncmp(name, DROP_PREFIX, strlen(DROP_PREFIX)) == 0)
+			printf("  dropped   %" PRIu64 " %s: %s\n", count,
+			       name + strlen(DROP_PREFIX), drop_meaning(name));
+		else
+			printf("  counter   %s %" PRIu64 "\n", name, count);
+	}
+}
+
+static void
+print_paths_in(const json_t *paths, const char *direction, const char *state)
+{
+	size_t shown = 0;
+
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		const json_t *path = json_array_get(paths, i);
+
+		if (strcmp(text_in(path, "direction"), direction) != 0 ||
+		    strcmp(text_in(path, "state"), state) != 0)
+			continue;
+		if (shown++ % PORTS_PER_LINE == 0)
+			printf("%s    %-3s %-7s", shown > 1 ? "\n" : "", direction, state);
+		printf(" %5" PRIu64, number_in(path, "source_port"));
+	}
+	if (shown > 0)
+		putchar('\n');
+}
+
+static void
+print_qp(const json_t *qp)
+{
+	static const char *const states[] = { "active", "resting", "retired" };
+	char sent[UNITS_TEXT_BYTES];
+	char received[UNITS_TEXT_BYTES];
+	char rtt[UNITS_TEXT_BYTES];
+	char window[UNITS_TEXT_BYTES];
+
+	printf("  %06" PRIx64 " %-2s %-5s %-9s %10s %10s %7" PRIu64 " %7" PRIu64
+	       " %8s %9s %7" PRIu64 " %6" PRIu64 " %5" PRIu64 " %7" PRIu64 "  %s\n",
+	       number_in(qp, "qpn"), text_in(qp, "type"), text_in(qp, "state"),
+	       text_in(qp, "format"), bit_rate(qp, "bytes_sent", sent),
+	       bit_rate(qp, "bytes_received", received), number_in(qp, "retransmits"),
+	       number_in(qp, "reorder_depth"), units_format_time(number_in(qp, "rtt_ns"), rtt),
+	       units_format_size(number_in(qp, "window_bytes"), window), number_in(qp, "ecn_marks"),
+	       number_in(qp, "cnps_received"), number_in(qp, "paths_used"),
+	       number_in(qp, "paths_retired"), text_in(qp, "peer"));
+	for (size_t i = 0; i < 2 * ARRAY_LEN(states); i++)
+		print_paths_in(json_object_get(qp, "paths"), i < ARRAY_LEN(states) ? "out" : "in",
+			       states[i % ARRAY_LEN(states)]);
+}
+
+struct ranked_qp {
+	uint64_t bytes_per_second;
+	size_t index;
+};
+
+static int
+busier_first(const void *left, const void *right)
+{
+	const struct ranked_qp *a = left;
+	const struct ranked_qp *b = right;
+
+	if (a->bytes_per_second != b->bytes_per_second)
+		return a->bytes_per_second < b->bytes_per_second ? 1 : -1;
+	return a->index < b->index ? -1 : 1;
+}
+
+static void
+print_qps(const json_t *qps, bool all)
+{
+	size_t count = json_array_size(qps);
+	size_t shown = all ? count : min_u64(count, BUSIEST_QPS);
+
+	if (count == 0)
+		return;
+
+	struct ranked_qp *order = calloc(count, sizeof(*order));
+
+	for (size_t i = 0; order != NULL && i < count; i++) {
+		const json_t *qp = json_array_get(qps, i);
+
+		order[i] = (struct ranked_qp){
+			rate_in(qp, "bytes_sent") + rate_in(qp, "bytes_received"), i
+		};
+	}
+	if (order != NULL)
+		qsort(order, count, sizeof(*order), busier_first);
+	printf("  %-9s %-5s %-9s %10s %10s %7s %7s %8s %9s %7s %6s %5s %7s  %s\n", "QP", "STATE",
+	       "FORMAT", "SENDING", "RECEIVING", "RESENT", "REORDER", "RTT", "WINDOW", "ECN",
+	       "CNPS", "PATHS", "RETIRED", "PEER");
+	for (size_t i = 0; i < shown; i++)
+		print_qp(json_array_get(qps, order != NULL ? order[i].index : i));
+	if (shown < count)
+		printf("  ... and %zu quieter QPs; --all shows them\n", count - shown);
+	free(order);
+}
+
+static void
+print_device(json_t *device, const struct stat_options *options)
+{
+	printf("%s[%" PRIu64 "]: %s on %s, link %s, MTU %" PRIu64, text_in(device, "program"),
+	       number_in(device, "pid"), text_in(device, "address"), text_in(device, "port"),
+	       text_in(device, "link"), number_in(device, "mtu"));
+	if (number_in(device, "workers") > 0)
+		printf(", %" PRIu64 " workers", number_in(device, "workers"));
+	putchar('\n');
+	print_direction(device, "sent", "tx_bytes", "tx_frames");
+	print_direction(device, "received", "rx_bytes", "rx_frames");
+	print_totals(json_object_get(device, "totals"));
+	print_counters(device);
+	print_qps(json_object_get(device, "qps"), options->all_qps);
+}
+
+void
+stat_print_table(json_t *tree, const struct stat_options *options)
+{
+	json_t *devices = json_object_get(tree, "devices");
+	json_t *unresponsive = json_object_get(tree, "unresponsive");
+
+	for (size_t i = 0; i < json_array_size(devices); i++) {
+		if (i > 0)
+			putchar('\n');
+		print_device(json_array_get(devices, i), options);
+	}
+	for (size_t i = 0; i < json_array_size(unresponsive); i++)
+		printf("Process %lld did not answer; it may be stopped.\n",
+		       json_integer_value(json_array_get(unresponsive, i)));
+	if (json_array_size(devices) + json_array_size(unresponsive) > 0)
+		return;
+	if (options->pid != 0)
+		printf("Process %" PRIu64 " has no Spillway device open, or is another user's.\n",
+		       options->pid);
+	else
+		puts("No process of this user has a Spillway device open.");
+}
