@@ -7,6 +7,8 @@
 
 /* A poll that comes this late may still catch up, in a burst. */
 #define PACER_SLACK_NS USEC(2)
+/* Below the shortest timeout, so that a QP never fails for waiting its turn. */
+#define PACER_MAX_GAP_NS MSEC(10)
 
 struct pacer {
 	uint64_t paid_ns;    /* when the latest send was due */
@@ -16,7 +18,9 @@ struct pacer {
 static inline uint64_t
 pacer_due_ns(const struct pacer *pacer, float rate)
 {
-	return pacer->paid_ns + (uint64_t)((float)pacer->owed_bytes / rate);
+	float gap_ns = (float)pacer->owed_bytes / rate;
+
+	return pacer->paid_ns + (gap_ns < PACER_MAX_GAP_NS ? (uint64_t)gap_ns : PACER_MAX_GAP_NS);
 }
 
 /* As cc_allowance(). */
