@@ -6,7 +6,7 @@
 #define TIMEOUT_UNIT_NS 4096
 /* A peer in software can lose its core for this long, whatever timeout the program chose. */
 #define MIN_TIMEOUT_NS MSEC(16)
-/* A standard requester has no probe but to send everything again, so it waits longer. */
+/* A standard requester has no probe but to go back and send again, so it waits longer. */
 #define MIN_REWIND_WAIT_NS MSEC(8)
 #define MAX_PROBE_WAIT_NS  MSEC(64)
 #define MAX_BACKOFF	   16
@@ -46,8 +46,10 @@ probe_wait_ns(const struct qp *qp)
 	enum direction direction = flight_direction(page, page_index(requester->oldest_psn));
 	uint64_t wait_ns = loss_probe_wait_ns(&requester->flows[direction].loss);
 
-	if (requester->format == SPW_FORMAT_STANDARD)
-		return max_u64(2 * wait_ns, MIN_REWIND_WAIT_NS) << requester->backoff;
+	if (requester->format == SPW_FORMAT_STANDARD) {
+		wait_ns = max_u64(2 * wait_ns, MIN_REWIND_WAIT_NS);
+		return min_u64(wait_ns << requester->backoff, max_u64(wait_ns, MAX_PROBE_WAIT_NS));
+	}
 	/* Capped, so that a healed path is noticed soon and each timeout has several tries. */
 	return min_u64(wait_ns << requester->backoff,
 		       min_u64(timeout_ns(qp) / 4, MAX_PROBE_WAIT_NS));
@@ -127,10 +129,15 @@ try_again(struct qp *qp)
 	struct requester *requester = &qp->requester;
 
 	if (requester->format == SPW_FORMAT_SPRAYED) {
-		if (probe_wait_ns(qp) >= min_u64(PRESUMED_GONE_NS, timeout_ns(qp) / 4))
+		uint64_t gone_ns = min_u64(PRESUMED_GONE_NS, timeout_ns(qp) / 4);
+
+		/* First, or QPs that fell silent together would hand the room to each other. */
+		requester->unanswered = probe_wait_ns(qp) >= gone_ns / 4;
+		if (probe_wait_ns(qp) >= gone_ns)
 			flights_discharge(qp, UINT32_MAX);
 		recovery_probe(qp);
 	} else {
+		requester->unanswered = true;
 		qp_new_entropy(qp);
 		flights_give_up(qp, requester->oldest_psn);
 		requester->quiet_ns = qp->shard->now_ns;

@@ -85,7 +85,8 @@ struct requester {
 	uint32_t hello_transaction;
 	bool hello_booked; /* the next hello has its slot, at quiet_ns */
 	bool peer_not_ready;
-	bool bad_icrc; /* at either end, since the latest progress */
+	bool unanswered; /* for so long that it sends nothing new until it has made progress */
+	bool bad_icrc;	 /* at either end, since the latest progress */
 
 	struct flow flows[DIRECTIONS];
 	struct psn_ring ring;
@@ -109,6 +110,7 @@ requester_note_progress(struct requester *requester, uint64_t now_ns)
 	requester->progress_ns = now_ns;
 	requester->quiet_ns = now_ns;
 	requester->backoff = 0;
+	requester->unanswered = false;
 	requester->timeouts = 0;
 	requester->bad_icrc = false;
 }

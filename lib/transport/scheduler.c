@@ -107,7 +107,9 @@ peer_set_window(struct peer *peer, uint32_t window)
 static bool
 has_room_for_turn(const struct peer *peer)
 {
-	return peer->inflight + TURN_PACKETS < peer->window;
+	uint64_t turn = clamp_u64(peer->longest_turn, TURN_PACKETS, peer->window / 2);
+
+	return peer->inflight + turn < peer->window;
 }
 
 bool

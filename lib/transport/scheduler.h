@@ -29,6 +29,7 @@ struct peer {
 	uint32_t references;
 	uint32_t inflight; /* packets, to it and asked of it */
 	uint32_t window;
+	uint32_t longest_turn;	/* a standard READ asks for more than TURN_PACKETS at once */
 	uint32_t jumps;		/* prompt turns ahead of `waiting`, since it last moved */
 	struct link waiting;	/* senders, for room in the window */
 	struct sender *invited; /* taken from `waiting`, and about to have its turn */
@@ -70,6 +71,19 @@ struct peer *peer_get(struct scheduler *scheduler, const struct spw_gid *gid, ui
 /* `sender` gives up its place, and its reference. */
 void peer_put(struct scheduler *scheduler, struct peer *peer, struct sender *sender);
 void peer_set_window(struct peer *peer, uint32_t window);
+
+static inline void
+peer_charge_turn(struct peer *peer, uint32_t packets)
+{
+	peer->inflight += packets;
+	peer->longest_turn = max_u32(peer->longest_turn, packets);
+}
+
+static inline bool
+peer_is_crowded(const struct peer *peer)
+{
+	return peer->inflight + TURN_PACKETS > peer->window / 2;
+}
 
 /* At the start of a turn. If false, the sender has been queued and will be invited back. */
 bool peer_admit(struct peer *peer, struct sender *sender, bool prompt);

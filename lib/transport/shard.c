@@ -197,10 +197,12 @@ retry_reports(struct shard *shard)
 	list_take_all(&waiting, &shard->unreported);
 	while (!list_empty(&waiting)) {
 		struct qp *qp = CONTAINER_OF(list_pop(&waiting), struct qp, unreported);
+		uint32_t retired = work_queue_retired(&qp->rq);
 
 		qp_report(qp);
 		/* With an SRQ, unreported receives take up the room for the next. */
-		responder_on_receive(qp);
+		if (work_queue_retired(&qp->rq) != retired)
+			responder_on_receive(qp);
 	}
 }
 
