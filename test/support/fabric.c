@@ -226,6 +226,7 @@ poll_host(struct fabric *f, struct host *host)
 {
 	/* The port lowers this during the poll if its link is busy. */
 	host->poll_at_ns = NEVER;
+	host->sent_in_poll = 0;
 
 	uint64_t deadline_ns = manual_device_poll(host->device);
 

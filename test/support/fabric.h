@@ -47,6 +47,7 @@ struct host {
 	struct link inbox;
 	unsigned int inbox_frames;
 	unsigned int buffers_out;
+	unsigned int sent_in_poll;
 	uint64_t poll_at_ns;
 	uint64_t uplink_free_ns;
 	uint64_t downlink_free_ns;

@@ -9,6 +9,7 @@
 /* A host builds frames while its link has less than this left to send. */
 #define UPLINK_BACKLOG_NS 500
 #define FRAMES_PER_TURN	  4
+#define RUNAWAY_FRAMES	  100000
 #define PREFIX_LEN	  120
 
 static struct host *
@@ -79,6 +80,9 @@ port_tx(struct port *port, unsigned int queue, struct frame *frames, unsigned in
 
 	if (now_ns < host->refuse_until_ns)
 		return 0;
+	host->sent_in_poll += count;
+	if (host->sent_in_poll > RUNAWAY_FRAMES)
+		check_fail("a host sends without end while time stands still");
 	for (unsigned int i = 0; i < count; i++) {
 		CHECK(frames[i].len >= ETH_BYTES && frames[i].len <= MAX_FRAME_BYTES);
 		CHECK(frames[i].len <= port->ip_mtu + ETH_BYTES + VLAN_BYTES);

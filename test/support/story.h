@@ -47,7 +47,8 @@ struct story_test {
 #define STANDARD_STORY(name) { #name, name, IN_STANDARD }
 /* clang-format on */
 
-#define STORIES_RUN(tests, argv) stories_run(tests, ARRAY_LEN(tests), (argv)[1])
+#define STORIES_RUN(tests, argc, argv)                                                             \
+	stories_run(tests, ARRAY_LEN(tests), (argc) > 1 ? (argv)[1] : NULL)
 int stories_run(const struct story_test *tests, size_t count, const char *pattern);
 
 /* For telling a story outside stories_run(). */
