@@ -50,7 +50,8 @@ main(void)
 	close(fds[!is_writer]);
 
 	/* With no settings this opens the `local` port; SPILLWAY_PORT chooses another. */
-	check(spw_device_open(NULL, &device) == 0 && spw_pd_create(device, &pd) == 0, NULL);
+	check(spw_device_open(NULL, &device) == 0, NULL);
+	check(spw_pd_create(device, &pd) == 0, NULL);
 	check(spw_mr_register(pd, buffer, sizeof(buffer),
 			      SPW_ACCESS_LOCAL_WRITE | SPW_ACCESS_REMOTE_WRITE, &mr) == 0,
 	      NULL);

@@ -145,7 +145,7 @@ create_queues(struct conn_control *self, struct spw_device *device)
 					    .recv_depth = INBOX_SLOTS,
 					    .signal_all = true };
 	struct spw_pd *pd;
-	struct spw_mr *mr;
+	struct spw_mr *mr = NULL;
 	int rc = spw_pd_create(device, &pd);
 
 	if (rc == 0)

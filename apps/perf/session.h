@@ -99,7 +99,7 @@ void session_describe(struct session *session, uint32_t lane, struct spw_send_wr
 int session_post(struct session *session, uint32_t lane, const struct spw_send_wr *wrs,
 		 unsigned int count);
 /* Tops up the lane's receives, if at least `least` have been used. */
-int session_post_receives(struct session *session, uint32_t lane, uint32_t least);
+int session_post_receives(struct session *session, uint32_t index, uint32_t least);
 /* Counts the lane's next incoming message of `length` bytes, and checks it if asked to. */
 int session_accept(struct session *session, uint32_t lane, uint32_t length);
 

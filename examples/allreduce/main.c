@@ -165,7 +165,7 @@ main(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ NULL, 0, NULL, 0 },
 	};
-	static struct ring ring = { .elements = DEFAULT_ELEMENTS };
+	struct ring ring = { .elements = DEFAULT_ELEMENTS };
 	uint64_t iters = DEFAULT_ITERS;
 	const char *rank = NULL;
 	int option;

@@ -12,8 +12,9 @@
 
 #include "link.h"
 
-#define PROGRESS_PERIOD_S 0.1
-#define ERASE_LINE	  "\r\033[K"
+#define PROGRESS_PERIOD_S  0.1
+#define PROGRESS_LOG_SHARE 0.25
+#define ERASE_LINE	   "\r\033[K"
 
 struct sender {
 	struct link link;
@@ -22,7 +23,7 @@ struct sender {
 	uint64_t size;
 	struct message grant;
 	double start_s;
-	double next_progress_s;
+	double next_progress; /* seconds, or a share of the file */
 	bool on_terminal;
 };
 
@@ -44,14 +45,17 @@ gbps(uint64_t bytes, double seconds)
 static void
 show_progress(struct sender *sender, uint64_t sent)
 {
-	double now = now_s();
+	double share = (double)sent / (double)sender->size;
+	double seconds = now_s() - sender->start_s;
 
-	if (!sender->on_terminal || now < sender->next_progress_s)
+	/* A terminal's line is redrawn often; a log gets a few. */
+	if ((sender->on_terminal ? seconds : share) < sender->next_progress)
 		return;
-	sender->next_progress_s = now + PROGRESS_PERIOD_S;
-	fprintf(stderr, ERASE_LINE "%3.0f%%  %" PRIu64 " MiB  %.2f Gb/s",
-		100 * (double)sent / (double)sender->size, sent >> 20,
-		gbps(sent, now - sender->start_s));
+	sender->next_progress =
+		sender->on_terminal ? seconds + PROGRESS_PERIOD_S : share + PROGRESS_LOG_SHARE;
+	fprintf(stderr, "%s%3.0f%%  %" PRIu64 " MiB  %.2f Gb/s%s",
+		sender->on_terminal ? ERASE_LINE : "", 100 * share, sent >> 20, gbps(sent, seconds),
+		sender->on_terminal ? "" : "\n");
 }
 
 static bool
@@ -158,6 +162,7 @@ transfer(struct sender *sender)
 	bool ok;
 
 	sender->start_s = now_s();
+	sender->next_progress = sender->on_terminal ? 0 : PROGRESS_LOG_SHARE;
 	ok = stream(sender);
 	seconds = now_s() - sender->start_s;
 	if (sender->on_terminal)
