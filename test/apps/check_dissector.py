@@ -75,7 +75,7 @@ for packet, values in zip(decoded, expected):
         got = [number(text) for text in packet["_source"]["layers"].get(f"spillway.{name}", [])]
         assert got == (value if isinstance(value, list) else [value]), (values["opcode"], name, got)
 
-# A capture that keeps only the start of each frame is no error; a short packet is one, but not Lua's.
+# A capture that keeps only the start of each frame is no error. A short packet is, but not Lua's.
 snapped = [(frame[:n], len(frame)) for frame in frames for n in range(UDP_PAYLOAD_AT, len(frame))]
 assert tshark(snapped, "-Y", "_ws.lua.error || spillway.malformed") == ""
 short = [shortened(frame, n) for frame in frames for n in range(UDP_PAYLOAD_AT + 1, len(frame) - 5)]
