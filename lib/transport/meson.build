@@ -13,6 +13,7 @@ lib_sources += files(
   'place.c',
   'post.c',
   'qp.c',
+  'read_log.c',
   'recovery.c',
   'request.c',
   'requester.c',

@@ -295,6 +295,7 @@ ask_packet(const struct qp *qp, const struct send_wqe *wqe, uint64_t psn, uint32
 		.opcode = format_service(qp->requester.format) | operation,
 		.flags = PACKET_ACK_REQUEST,
 		.offset = offset,
+		.aux = qp->requester.read_floor,
 		.rkey = wqe->remote_key,
 		.va = wqe->remote_addr + offset,
 		.length = min_u32(packets * qp->requester.mtu, wqe->length - offset),

@@ -36,6 +36,7 @@ struct response {
 	uint32_t rkey;
 	uint32_t length;
 	uint32_t sent_packets;
+	uint32_t stamp_floor;
 	uint16_t entropy;
 	uint8_t attempt;
 	uint8_t kind;

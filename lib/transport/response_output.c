@@ -95,6 +95,7 @@ respond_read(struct qp *qp, const struct packet *request, uint64_t psn)
 				   .psn = psn,
 				   .value = request->va,
 				   .rkey = request->rkey,
+				   .stamp_floor = request->aux,
 				   .length = request->length });
 }
 
@@ -148,15 +149,16 @@ describe_read(struct qp *qp, const struct response *response, struct packet *pac
 	return packet->payload != NULL && (qp->attr.access & SPW_ACCESS_REMOTE_READ);
 }
 
-/* Sends the next packet of the oldest response into a buffer that is known to be there. */
+/* Sends the response's next packet, and returns the length of its payload. */
 static ALWAYS_INLINE uint32_t
-send_packet(struct qp *qp, struct response *response)
+send_packet(struct qp *qp, struct response *response, uint8_t *frame)
 {
 	struct responder *responder = &qp->responder;
 	uint64_t psn = response->psn + response->sent_packets;
 	uint64_t host_ns = excess_u64(qp->shard->now_ns, response->asked_ns);
 	bool last = true;
 	struct packet packet = {
+		.qpn = qp->attr.remote_qpn,
 		.psn = (uint32_t)psn,
 		.entropy =
 			responder->format == SPW_FORMAT_SPRAYED ? response->entropy : qp->entropy,
@@ -177,7 +179,11 @@ send_packet(struct qp *qp, struct response *response)
 		packet.payload_len = 0;
 		last = true;
 	}
-	(void)qp_send(qp, &packet);
+	txq_commit(&qp->shard->txq,
+		   packet.opcode == (SERVICE_SPRAYED | OP_READ_MIDDLE)
+			   ? read_log_build(qp->shard->read_log, responder->nonce,
+					    response->stamp_floor, frame, &qp->route, &packet)
+			   : packet_build(frame, &qp->route, &packet));
 	response->sent_packets++;
 	if (last)
 		release(qp, response);
@@ -197,6 +203,7 @@ response_turn(struct sender *sender, unsigned int budget)
 	uint64_t allowance = cc != NULL ? cc_allowance(cc, 0, shard->now_ns, &wake_ns) : UINT64_MAX;
 	uint64_t payload_bytes = 0;
 	unsigned int frames = 0;
+	uint8_t *frame;
 
 	if (allowance == 0) {
 		timer_hasten(&shard->timers, &responder->timer, wake_ns);
@@ -204,7 +211,7 @@ response_turn(struct sender *sender, unsigned int budget)
 	}
 	while (frames < budget && !list_empty(&responder->responses) &&
 	       payload_bytes + frames * CC_PACKET_OVERHEAD < allowance &&
-	       txq_buffer(&shard->txq) != NULL) {
+	       (frame = txq_buffer(&shard->txq)) != NULL) {
 		struct response *response = response_at(responder->responses.next);
 
 		if (UNLIKELY(response->kind == RESPONSE_ECHO)) {
@@ -212,7 +219,7 @@ response_turn(struct sender *sender, unsigned int budget)
 			release(qp, response);
 			continue;
 		}
-		payload_bytes += send_packet(qp, response);
+		payload_bytes += send_packet(qp, response, frame);
 		frames++;
 	}
 	counter_add(&qp->counters.bytes_sent, payload_bytes);

@@ -2,7 +2,11 @@
 /* The QPs of one engine: from a packet to the half of the QP that it is for. */
 #include "transport/shard.h"
 
+#include <errno.h>
+#include <stdlib.h>
+
 #include "transport/qp.h"
+#include "util/error.h"
 
 /* The pools' bounds. Only the part that is used becomes resident. */
 #define FLIGHT_PAGES  16384
@@ -34,6 +38,9 @@ shard_init(struct shard *shard, const struct shard_config *config)
 		error = pool_init(&shard->held_payloads, MAX_MTU, HELD_PAYLOADS);
 	if (error == 0)
 		error = pool_init(&shard->responses, sizeof(struct response), RESPONSES);
+	if (error == 0 &&
+	    (shard->read_log = calloc(READ_LOG_ENTRIES, sizeof(*shard->read_log))) == NULL)
+		error = error_set(-ENOMEM, "no memory for an engine");
 	if (error == 0)
 		error = neighbours_create(config->netif, &shard->txq, &shard->timers,
 					  config->index == 0, &shard->neighbours);
@@ -47,6 +54,7 @@ shard_fini(struct shard *shard)
 {
 	if (shard->neighbours != NULL)
 		neighbours_destroy(shard->neighbours);
+	free(shard->read_log);
 	pool_fini(&shard->responses);
 	pool_fini(&shard->held_payloads);
 	pool_fini(&shard->window_pages);

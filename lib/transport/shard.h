@@ -6,6 +6,7 @@
 #include "cc/cc.h"
 #include "net/neighbour.h"
 #include "transport/doorbell.h"
+#include "transport/read_log.h"
 #include "transport/scheduler.h"
 #include "util/id_table.h"
 #include "util/pool.h"
@@ -44,6 +45,7 @@ struct shard {
 	struct pool window_pages;
 	struct pool held_payloads;
 	struct pool responses;
+	struct read_log_entry *read_log;
 
 	uint64_t next_hello_ns;
 	/* If set, gets the answers to hello_ask_device(). */
