@@ -18,8 +18,11 @@ requester_note_executed(struct qp *qp, uint64_t psn)
 	/* A READ or an atomic is confirmed only by its response, however far ACKs have got. */
 	for (uint64_t base = page_base(from); base < psn; base += PAGE_PSNS) {
 		struct flight_page *page = flight_page(requester, base);
+		uint64_t mask = page_range(base, from, psn);
 
-		bytes += flights_confirm(qp, page, page_range(base, from, psn) & ~page->inbound);
+		bytes += flights_confirm(qp, page, mask & ~page->inbound);
+		if (UNLIKELY(page->parked != 0))
+			flights_unpark(qp, page, mask);
 	}
 	return bytes;
 }
@@ -153,16 +156,18 @@ static uint32_t
 take_bitmap(struct qp *qp, const struct sack *sack, uint64_t head)
 {
 	struct requester *requester = &qp->requester;
+	uint64_t reached = max_u64(requester->executed_psn, requester->oldest_psn);
 	uint32_t bytes = 0;
 
 	for (unsigned int word = 0; word < sack->word_count; word++) {
 		uint64_t base = page_base(head) + (uint64_t)word * PAGE_PSNS;
 		struct flight_page *page = flight_page(requester, base);
+		uint64_t arrived = sack_word_at(sack, word);
 
-		if (base >= page_base(requester->oldest_psn) && base < requester->next_psn &&
-		    page != NULL)
-			bytes += flights_confirm(qp, page,
-						 sack_word_at(sack, word) & ~page->inbound);
+		if (base + PAGE_PSNS <= reached || base >= requester->next_psn || page == NULL)
+			continue;
+		bytes += flights_confirm(qp, page, arrived & ~page->inbound);
+		flights_park(qp, page, arrived & page->inbound & page_range(base, reached, NEVER));
 	}
 	return bytes;
 }

@@ -21,6 +21,7 @@ land(struct qp *qp, struct flight_page *page, uint64_t mask)
 
 	mask &= page->flying;
 	page->flying &= ~mask;
+	page->parked &= ~mask;
 	for (; mask != 0; packets++) {
 		unsigned int i = take_lowest(&mask);
 
@@ -86,6 +87,46 @@ flights_repeat(struct qp *qp, struct flight_page *page, uint64_t mask)
 	}
 }
 
+void
+flights_park(struct qp *qp, struct flight_page *page, uint64_t mask)
+{
+	mask &= page->flying & ~page->parked;
+	if (mask == 0)
+		return;
+
+	const struct flight *newest = &page->flights[PAGE_PSNS - 1 - __builtin_clzll(mask)];
+
+	page->parked |= mask;
+	/* The wait would pass for a queue in the network. */
+	page->untimed &= ~mask;
+	/* A request travels outbound, so its arrival shows what has gone missing on that way. */
+	if (newest->attempt == 0)
+		loss_on_echo(&qp->requester.flows[OUTBOUND].loss, newest->sent_ns,
+			     qp->shard->now_ns);
+}
+
+void
+flights_unpark(struct qp *qp, struct flight_page *page, uint64_t mask)
+{
+	struct requester *requester = &qp->requester;
+
+	for (uint64_t parked = mask & page->parked; parked != 0;)
+		page->flights[take_lowest(&parked)].sent_ns =
+			requester_stamp(requester, qp->shard->now_ns);
+	page->parked &= ~mask;
+}
+
+bool
+flights_any_parked(const struct requester *requester)
+{
+	for (uint64_t base = page_base(requester->oldest_psn); base < requester->next_psn;
+	     base += PAGE_PSNS) {
+		if (flight_page(requester, base)->parked != 0)
+			return true;
+	}
+	return false;
+}
+
 uint64_t
 flights_first_lost(const struct requester *requester)
 {
@@ -133,6 +174,23 @@ flights_give_up(struct qp *qp, uint64_t psn)
 	flights_repeat(qp, page, psn_bit(psn));
 }
 
+static uint64_t
+lost_at_ns(const struct requester *requester, uint64_t psn, enum direction direction,
+	   uint64_t sent_ns)
+{
+	const struct loss *own = &requester->flows[direction].loss;
+	const struct loss *outbound = &requester->flows[OUTBOUND].loss;
+	uint64_t deadline_ns = loss_deadline_ns(own, sent_ns);
+
+	/* A selective ACK that has seen later packets, and not this request, says that it is lost.
+	 */
+	if (direction == INBOUND && requester->format == SPW_FORMAT_SPRAYED &&
+	    psn >= requester->executed_psn && sent_ns < outbound->newest_sent_ns)
+		deadline_ns = min_u64(deadline_ns,
+				      sent_ns + outbound->newest_rtt_ns + loss_allowance_ns(own));
+	return deadline_ns;
+}
+
 uint64_t
 flights_find_lost(struct qp *qp)
 {
@@ -146,7 +204,8 @@ flights_find_lost(struct qp *qp)
 	for (uint64_t base = page_base(requester->oldest_psn); base < end; base += PAGE_PSNS) {
 		struct flight_page *page = flight_page(requester, base);
 
-		for (uint64_t flying = page->flying & page_range(base, base, end); flying != 0;) {
+		for (uint64_t flying = page->flying & ~page->parked & page_range(base, base, end);
+		     flying != 0;) {
 			unsigned int i = take_lowest(&flying);
 			const struct flight *flight = &page->flights[i];
 			enum direction direction = flight_direction(page, i);
@@ -159,8 +218,8 @@ flights_find_lost(struct qp *qp)
 			if (standard && direction == OUTBOUND)
 				continue;
 
-			uint64_t deadline_ns = loss_deadline_ns(&requester->flows[direction].loss,
-								flight->sent_ns);
+			uint64_t deadline_ns =
+				lost_at_ns(requester, base + i, direction, flight->sent_ns);
 
 			if (deadline_ns > qp->shard->now_ns) {
 				next_ns = min_u64(next_ns, deadline_ns);

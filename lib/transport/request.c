@@ -71,6 +71,7 @@ ensure_page(struct turn *turn, uint64_t psn)
 	page->flying = 0;
 	page->lost = 0;
 	page->inbound = 0;
+	page->parked = 0;
 	page->untimed = 0;
 	return true;
 }
@@ -325,9 +326,8 @@ send_ask(struct turn *turn, const struct span *span)
 		uint32_t bytes = min_u32(requester->mtu, packet.length - i * requester->mtu) +
 				 CC_PACKET_OVERHEAD;
 
-		requester->last_sent_ns = max_u64(qp->shard->now_ns, requester->last_sent_ns + 1);
 		flight_page(requester, psn)->flights[page_index(psn)] =
-			(struct flight){ .sent_ns = requester->last_sent_ns,
+			(struct flight){ .sent_ns = requester_stamp(requester, qp->shard->now_ns),
 					 .wqe = span->wqe_index,
 					 .bytes = (uint16_t)bytes,
 					 .path = path,
@@ -393,8 +393,14 @@ send_repeats(struct turn *turn)
 				     .psn = psn,
 				     .attempt = flight->attempt % SPRAY_ATTEMPT_MASK + 1 };
 
-		if (wqe_direction(span.wqe) == INBOUND)
+		if (wqe_direction(span.wqe) == INBOUND) {
 			span.packets = lost_run_length(requester, psn);
+			/* The window may be full of READs that wait for this very one. */
+			if (flights_any_parked(requester))
+				turn->allowance[INBOUND] =
+					turn->bytes[INBOUND] +
+					requester->flows[INBOUND].cc.window_bytes;
+		}
 
 		uint32_t sent = send_span(turn, &span);
 

@@ -35,6 +35,7 @@ struct flight_page {
 	uint64_t flying;
 	uint64_t lost; /* waits to be sent again */
 	uint64_t inbound;
+	uint64_t parked;  /* inbound, and its request waits at the responder behind a gap */
 	uint64_t untimed; /* its latest attempt has yet to yield a round-trip time */
 	struct flight flights[PAGE_PSNS];
 };
@@ -102,6 +103,14 @@ static inline bool
 requester_in_flight(const struct requester *requester, uint64_t psn)
 {
 	return psn >= requester->oldest_psn && psn < requester->next_psn;
+}
+
+/* A time of sending: now, but later than every other. */
+static inline uint64_t
+requester_stamp(struct requester *requester, uint64_t now_ns)
+{
+	requester->last_sent_ns = max_u64(now_ns, requester->last_sent_ns + 1);
+	return requester->last_sent_ns;
 }
 
 static inline void
@@ -180,6 +189,11 @@ void flights_repeat(struct qp *qp, struct flight_page *page, uint64_t mask);
 /* Feeds back the timing of the PSNs in `timed`, which arrived together. The rest is filled in. */
 void flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed,
 		  struct feedback *feedback);
+/* The responder has the requests for these inbound PSNs, but has not reached them. */
+void flights_park(struct qp *qp, struct flight_page *page, uint64_t mask);
+/* Now it has reached them, so their responses are on the way. */
+void flights_unpark(struct qp *qp, struct flight_page *page, uint64_t mask);
+bool flights_any_parked(const struct requester *requester);
 /* The first PSN that waits to be sent again, or NEVER. */
 uint64_t flights_first_lost(const struct requester *requester);
 /* Go-back-N. */

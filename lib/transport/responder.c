@@ -193,6 +193,8 @@ take_sprayed_read(struct qp *qp, struct packet *packet, uint64_t psn)
 		return DROP_NO_ROOM;
 	if (runnable)
 		respond_read(qp, packet, psn);
+	else /* Nothing else would tell the requester which request is missing. */
+		ack_request(qp);
 	commit_window(qp);
 	return DROP_NONE;
 }
@@ -257,6 +259,8 @@ take_sprayed(struct qp *qp, struct packet *packet, uint64_t psn, bool marked)
 	if (kind == KIND_ATOMIC) {
 		if (drop == DROP_DUPLICATE)
 			replay_atomic(qp, packet, psn);
+		if (psn >= qp->responder.head_psn)
+			ack_request(qp);
 	} else if (LIKELY(drop == DROP_NONE || drop == DROP_DUPLICATE)) {
 		ack_note_arrival(qp, packet, psn, marked);
 	}

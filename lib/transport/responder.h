@@ -38,7 +38,7 @@ struct response {
 	uint32_t sent_packets;
 	uint32_t stamp_floor;
 	uint16_t entropy;
-	uint8_t attempt;
+	uint8_t spray_flags;
 	uint8_t kind;
 };
 

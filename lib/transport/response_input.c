@@ -138,7 +138,8 @@ confirm(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
 	flight->stamp = packet->offset;
 	requester->answered_psn = max_u64(requester->answered_psn, psn + 1);
 	feedback.bytes = flights_confirm(qp, page, bit);
-	if (LIKELY((page->untimed & bit) && same_attempt)) {
+	if (LIKELY((page->untimed & bit) && same_attempt &&
+		   !(packet->spray_flags & SPRAY_WAITED))) {
 		flights_feed(qp, page, bit, &feedback);
 	} else {
 		feedback.now_ns = qp->shard->now_ns;

@@ -79,7 +79,7 @@ enqueue(struct qp *qp, const struct packet *request, struct response response)
 	queued->asked_ns = qp->shard->arrived_after_ns;
 	/* A sprayed requester chooses the path of its responses by that of its request. */
 	queued->entropy = request->entropy;
-	queued->attempt = request->spray_flags & SPRAY_ATTEMPT_MASK;
+	queued->spray_flags = request->spray_flags & (SPRAY_ATTEMPT_MASK | SPRAY_WAITED);
 	list_append(after, &queued->link);
 	if (responder->response_count++ == 0 && response.length <= responder->mtu)
 		scheduler_add_prompt(&qp->shard->scheduler, &responder->sender);
@@ -164,7 +164,7 @@ send_packet(struct qp *qp, struct response *response, uint8_t *frame)
 			responder->format == SPW_FORMAT_SPRAYED ? response->entropy : qp->entropy,
 		.tag = spray_tag(responder->nonce, psn),
 		.aux = (uint32_t)min_u64(host_ns >> HOST_TIME_SHIFT, SPRAY_AUX_MASK),
-		.spray_flags = response->attempt,
+		.spray_flags = response->spray_flags,
 		.syndrome = SYNDROME_ACK,
 		.msn = responder->msn,
 	};

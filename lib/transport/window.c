@@ -54,6 +54,7 @@ window_admit(struct qp *qp, const struct packet *packet, uint64_t psn)
 		memcpy(keep, packet->payload + placed, rest);
 	slot->packet = *packet;
 	slot->packet.payload = keep;
+	slot->packet.spray_flags |= SPRAY_WAITED;
 	slot->placed_bytes = placed;
 	slot->answered = false;
 	page->arrived |= psn_bit(psn);
@@ -81,6 +82,7 @@ window_admit_read(struct qp *qp, const struct packet *packet, uint64_t psn, bool
 		page->arrived |= psn_bit(at);
 		slot->packet = *packet;
 		slot->packet.payload = slot->tail;
+		slot->packet.spray_flags |= SPRAY_WAITED;
 		slot->packet.va += offset;
 		slot->packet.length = min_u32(responder->mtu, packet->length - offset);
 		slot->placed_bytes = 0;

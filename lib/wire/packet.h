@@ -47,6 +47,8 @@ enum spray_flags {
 	SPRAY_ATTEMPT_MASK = 3,	 /* counts sends of this PSN; feedback echoes it */
 	SPRAY_ORDERED = 1 << 2,	 /* must not be placed ahead of a gap */
 	SPRAY_HAS_TAIL = 1 << 3, /* a SEND packet, not the last, with some of the last 64 bytes */
+	SPRAY_WAITED =
+		1 << 4, /* a response whose request waited for its turn: its timing is no use */
 };
 
 /* The transport headers. Only those in the opcode's row are read or written. */
