@@ -92,6 +92,8 @@ static ALWAYS_INLINE void
 place(const struct pieces *pieces, const uint8_t *data, uint32_t length, uint32_t tail_bytes,
       const struct later_psns *later)
 {
+	/* Packets become visible in the order placed, as `order = strict` needs. */
+	atomic_thread_fence(memory_order_release);
 	if (LIKELY(pieces->count == 1 && later->from >= later->to))
 		store_piece(pieces->piece[0].at, data, length - tail_bytes, tail_bytes);
 	else

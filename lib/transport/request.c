@@ -13,6 +13,7 @@ struct turn {
 	unsigned int frames;
 	unsigned int packets; /* a READ request counts as the packets that it asks for */
 	bool blocked;	      /* only feedback or the timer will let it go on */
+	bool crowded;	      /* it may have to wait in line for its next turn */
 	uint64_t allowance[DIRECTIONS];
 	uint64_t bytes[DIRECTIONS];
 	uint64_t payload_bytes;
@@ -234,6 +235,11 @@ send_data(struct turn *turn, const struct span *span, bool sprayed)
 	};
 	uint8_t *frame;
 
+	/* Nothing else would free the peer's window of what a short turn leaves in it. */
+	if (!sprayed && turn->crowded) {
+		burst.ack_psn = min_u64(burst.ack_psn, span->psn + room - 1);
+		burst.ack_bytes = min_u64(burst.ack_bytes, allowance);
+	}
 	while (wqe != NULL && (frame = txq_buffer(&qp->shard->txq)) != NULL) {
 		if (UNLIKELY(!send_data_packet(qp, &burst, wqe, wqe_index, frame, sprayed))) {
 			requester_doom(qp, wqe, SPW_LOCAL_PROTECTION_ERROR);
@@ -460,7 +466,7 @@ send_new(struct turn *turn)
 {
 	struct requester *requester = &turn->qp->requester;
 
-	if (UNLIKELY(requester_pause_psn(requester) != NEVER)) {
+	if (UNLIKELY(requester_pause_psn(requester) != NEVER || requester->unanswered)) {
 		block(turn, NEVER);
 		return;
 	}
@@ -481,7 +487,7 @@ account(const struct turn *turn, bool was_idle)
 			cc_on_send(&requester->flows[direction].cc, turn->bytes[direction], now_ns);
 	}
 	requester->peer_charge += turn->packets;
-	qp->peer->inflight += turn->packets;
+	peer_charge_turn(qp->peer, turn->packets);
 	counter_add(&qp->counters.packets, turn->packets);
 	counter_add(&qp->counters.bytes_sent, turn->payload_bytes);
 	requester->quiet_ns = now_ns;
@@ -510,6 +516,17 @@ prepare(struct qp *qp)
 	return qp->requester.format != SPW_FORMAT_UNDECIDED;
 }
 
+/* Until a silent peer answers, one repeat stands in for the probe that the standard format lacks.
+ */
+static void
+limit_to_a_probe(struct turn *turn)
+{
+	const struct flow *flows = turn->qp->requester.flows;
+
+	turn->blocked = flows[OUTBOUND].inflight_bytes + flows[INBOUND].inflight_bytes > 0;
+	turn->budget = !turn->blocked;
+}
+
 unsigned int
 request_turn(struct sender *sender, unsigned int budget)
 {
@@ -523,6 +540,9 @@ request_turn(struct sender *sender, unsigned int budget)
 		return 0;
 	if (!peer_admit(qp->peer, sender, requester_is_prompt(qp)))
 		return 0;
+	turn.crowded = peer_is_crowded(qp->peer);
+	if (UNLIKELY(requester->unanswered) && requester->format == SPW_FORMAT_STANDARD)
+		limit_to_a_probe(&turn);
 	if (LIKELY(requester->lost_count == 0) || send_repeats(&turn))
 		send_new(&turn);
 	if (turn.packets > 0)

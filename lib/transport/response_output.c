@@ -143,6 +143,8 @@ describe_read(struct qp *qp, const struct response *response, struct packet *pac
 	}
 	if (response->length == 0)
 		return true;
+	/* A READ must not load older memory than the one before it did. */
+	atomic_thread_fence(memory_order_acquire);
 	packet->payload =
 		mr_resolve(qp->shard->config.mrs, qp->config.pd, response->rkey,
 			   response->value + offset, packet->payload_len, SPW_ACCESS_REMOTE_READ);
