@@ -189,6 +189,18 @@ linger(struct spw_cq *cq)
 	device_hand_back(device);
 }
 
+/*
+ * The program may exit on seeing an error, so the reason cannot wait for the monitor. A worker may
+ * not have set the flag yet, but only a QP's first error is worth stopping the workers to ask.
+ */
+static NOINLINE void
+explain_error(struct spw_device *device, const struct spw_wc *wc)
+{
+	if (wc->status != SPW_FLUSHED ||
+	    atomic_load_explicit(&device->failures_unlogged, memory_order_relaxed))
+		device_log_failures(device);
+}
+
 int
 spw_cq_poll(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max)
 {
@@ -203,12 +215,8 @@ spw_cq_poll(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max)
 
 	pace(device, moved + count > 0);
 	for (unsigned int i = 0; i < count; i++) {
-		/* The program may exit on seeing this, so the reason cannot wait for the monitor.
-		 */
-		if (UNLIKELY(wcs[i].status != SPW_OK)) {
-			device_log_failures(device);
-			break;
-		}
+		if (UNLIKELY(wcs[i].status != SPW_OK))
+			explain_error(device, &wcs[i]);
 	}
 	if (count > 0 && wcs[count - 1].opcode == SPW_OP_WRITE && device->drive == DRIVE_CALLERS)
 		linger(cq);
