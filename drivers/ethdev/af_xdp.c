@@ -2,6 +2,7 @@
 /* af_xdp:IFACE, which takes RoCE from a kernel interface through XDP sockets. */
 #include <errno.h>
 #include <linux/capability.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "ethdev.h"

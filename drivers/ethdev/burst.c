@@ -155,7 +155,8 @@ ethdev_rx(struct port *port, unsigned int queue, struct frame *frames, unsigned 
 	for (unsigned int i = 0; i < count; i++) {
 		struct rte_mbuf *mbuf = mbufs[i];
 
-		if (UNLIKELY(mbuf->nb_segs != 1)) {
+		/* Some NICs, such as e1000, fill only a power of two of each buffer. */
+		if (UNLIKELY(mbuf->nb_segs != 1) && rte_pktmbuf_linearize(mbuf) != 0) {
 			counter_add(&q->oversize_drops, 1);
 			free_mbufs(queue, &mbuf, 1);
 			continue;

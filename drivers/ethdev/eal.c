@@ -192,26 +192,41 @@ add_memory_args(struct launch *launch, const char *nic)
 	return 0;
 }
 
-/* Left alone, DPDK would take over every device that it has a driver for. */
+static bool
+has_sub_functions(void)
+{
+	glob_t found;
+
+	if (glob("/sys/bus/auxiliary/devices/mlx5_core.sf.*", 0, NULL, &found) != 0)
+		return false;
+	globfree(&found);
+	return true;
+}
+
+/*
+ * Left alone, DPDK would take over every device that it has a driver for. Each bus has an allow
+ * list of its own, and an empty one allows all, so each gets an entry that matches nothing.
+ */
 static int
 add_device_args(struct launch *launch, const char *nic)
 {
-	if (nic == NULL) {
-		if (!has_option(launch, "--no-pci") && !has_option(launch, "-a") &&
-		    !has_option(launch, "--allow"))
+	if (nic == NULL && !has_option(launch, "-a") && !has_option(launch, "--allow")) {
+		if (!has_option(launch, "--no-pci"))
 			add_arg(launch, "--no-pci");
 	} else {
-		/* Naming it now lets its driver choose between physical and virtual DMA. */
-		free(eal.nic);
-		eal.nic = strdup(nic);
-		if (eal.nic == NULL)
-			return error_set(-ENOMEM, "no memory to open %s", nic);
-		add_arg(launch, "-a");
-		add_arg(launch, eal.nic);
-		/* Each bus has an allow list of its own, and an empty one allows all. */
-		if (strncmp(nic, "auxiliary:", strlen("auxiliary:")) == 0)
-			add_arg(launch, "-apci:0000:00:00.0");
+		add_arg(launch, "-apci:0000:00:00.0");
 	}
+	if (has_sub_functions())
+		add_arg(launch, "-aauxiliary:");
+	if (nic == NULL)
+		return 0;
+	/* Naming it now lets its driver choose between physical and virtual DMA. */
+	free(eal.nic);
+	eal.nic = strdup(nic);
+	if (eal.nic == NULL)
+		return error_set(-ENOMEM, "no memory to open %s", nic);
+	add_arg(launch, "-a");
+	add_arg(launch, eal.nic);
 	return 0;
 }
 

@@ -21,13 +21,15 @@ enum ethdev_counter {
 	RX_OVERSIZE,
 	TX_ERRORS,
 	TX_LINK_DOWN,
+	STEERED_QUEUES,
 	COUNTERS,
 };
 
 static const char *const counter_names[COUNTERS] = {
-	[RX_MISSED] = "port_rx_missed",	      [RX_ERRORS] = "port_rx_errors",
-	[RX_NO_BUFFER] = "port_rx_no_buffer", [RX_OVERSIZE] = "port_rx_oversize",
-	[TX_ERRORS] = "port_tx_errors",	      [TX_LINK_DOWN] = "port_tx_link_down",
+	[RX_MISSED] = "port_rx_missed",		  [RX_ERRORS] = "port_rx_errors",
+	[RX_NO_BUFFER] = "port_rx_no_buffer",	  [RX_OVERSIZE] = "port_rx_oversize",
+	[TX_ERRORS] = "port_tx_errors",		  [TX_LINK_DOWN] = "port_tx_link_down",
+	[STEERED_QUEUES] = "port_steered_queues",
 };
 
 bool
@@ -47,6 +49,7 @@ ethdev_counter(struct port *port, unsigned int index, const char **name, uint64_
 		[RX_ERRORS] = stats.ierrors,
 		[RX_NO_BUFFER] = stats.rx_nombuf,
 		[TX_ERRORS] = stats.oerrors,
+		[STEERED_QUEUES] = dev->steered ? port->queues : 0,
 	};
 
 	for (unsigned int queue = 0; queue < port->queues; queue++) {

@@ -66,6 +66,11 @@ ethdev_probe(struct ethdev *dev)
 {
 	int err = 0;
 
+	if (dev->is_nic && !rte_eal_has_hugepages() && !find_port(dev))
+		return error_set(-ENOTSUP,
+				 "DPDK is running without hugepages, which %s needs; open it "
+				 "before any virtual port",
+				 dev->port.name);
 	if (find_port(dev)) {
 		dev->keep_device |= eal_is_the_programs();
 	} else {

@@ -232,6 +232,11 @@ ipc_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 	sigset_t before;
 
 	sigfillset(&all);
+	/* Blocked, a fault would bypass the program's crash handler. */
+	sigdelset(&all, SIGSEGV);
+	sigdelset(&all, SIGBUS);
+	sigdelset(&all, SIGILL);
+	sigdelset(&all, SIGFPE);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
 	int err = pthread_create(thread, NULL, run, arg);

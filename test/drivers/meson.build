@@ -7,3 +7,6 @@ foreach name : ['shared_memory', 'local', 'ethdev']
       dependencies: [cmocka_dep, internal_dep]),
     env: {'ECHO_PEER': echo_peer.full_path()}, depends: echo_peer, timeout: 300)
 endforeach
+
+test('own_eal', executable('test_own_eal', 'test_own_eal.c', 'fixture.c', link_with: station_lib,
+  dependencies: [cmocka_dep, internal_dep, dpdk_dep]), timeout: 300)
