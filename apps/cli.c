@@ -102,7 +102,7 @@ print_help(const struct cli_syntax *syntax)
 		print_option(option->name, option->value, option->help);
 		putchar('\n');
 	}
-	print_option("help", NULL, "Show this text\n");
+	print_option("help", NULL, "show this text\n");
 	if (syntax->takes_settings)
 		print_settings();
 }

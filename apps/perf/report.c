@@ -150,8 +150,8 @@ print_speed(const struct job *job, const struct figures *figures)
 		       latency_us(figures, trip->min_ns), latency_us(figures, trip->p99_ns),
 		       latency_us(figures, trip->p999_ns), latency_us(figures, trip->max_ns));
 	else
-		printf("  bandwidth   %.2f Gb/s, %.3f million messages a second\n", figures->gbps,
-		       figures->mops);
+		printf("  bandwidth   %.2f Gb/s, %.0f messages a second\n", figures->gbps,
+		       figures->mops * 1e6);
 	if (job->plan.qps > 1)
 		printf("  fairness    %.4f (Jain's index over %" PRIu64 " QPs)\n", result->fairness,
 		       job->plan.qps);
