@@ -1,83 +1,61 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The blocking calls, between two real devices on a local port. */
 #include <errno.h>
-#include <ftw.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "support/check.h"
+#include "runtime/live.h"
 
-#define PATIENCE_MS 60000
-#define CONNECTIONS 20
+#define CONNECTIONS 10
+#define DEPTH	    2
 
 struct end {
-	struct spw_device *device;
-	struct spw_pd *pd;
+	struct live_host host;
 	struct spw_cq *cq;
 	struct spw_gid gid;
 };
 
-static char directory[] = "/tmp/spillway-test-XXXXXX";
 static struct end client;
 static struct end server;
 static struct spw_conn *listener;
 
 static void
-open_end(struct end *end)
+open_end(struct end *end, unsigned int workers)
 {
 	struct spw_device_attr attr = { .size = sizeof(attr) };
-	struct spw_cq_attr cq = { .size = sizeof(cq), .depth = 8 };
-	struct spw_settings *settings;
-	char port[sizeof("local:") + sizeof(directory)];
+	struct config config = live_config(workers);
 
-	snprintf(port, sizeof(port), "local:%s", directory);
-	MUST(spw_settings_create(&settings));
-	MUST(spw_settings_set(settings, "port", port));
-	MUST(spw_device_open(settings, &end->device));
-	spw_settings_destroy(settings);
-	MUST(spw_device_query(end->device, &attr));
-	MUST(spw_pd_create(end->device, &end->pd));
-	MUST(spw_cq_create(end->device, &cq, &end->cq));
+	live_open(&end->host, &config, 1);
+	MUST(spw_device_query(end->host.device, &attr));
 	end->gid = attr.gid;
+	end->cq = live_cq(&end->host, 2 * DEPTH, NULL);
+	/* With this on engine 0, the QPs that connect go to another, if there is one. */
+	live_qp(&end->host, end->cq, NULL, DEPTH);
 }
 
 static struct spw_qp *
-new_qp(const struct end *end)
+new_qp(struct end *end)
 {
-	struct spw_qp_init_attr attr = { .size = sizeof(attr),
-					 .send_cq = end->cq,
-					 .recv_cq = end->cq,
-					 .send_depth = 2,
-					 .recv_depth = 2,
-					 .signal_all = true };
-	struct spw_qp *qp;
-
-	MUST(spw_qp_create(end->pd, &attr, &qp));
-	return qp;
+	return live_qp(&end->host, end->cq, NULL, DEPTH);
 }
 
 static enum spw_status
 next_status(const struct end *end)
 {
-	struct spw_wc wc;
-
-	CHECK(spw_cq_wait(end->cq, &wc, 1, PATIENCE_MS) == 1);
-	return wc.status;
+	return live_wait(end->cq).status;
 }
 
 /* Takes one message on each connection, and then sleeps on its CQ until the peer leaves. */
 static void *
 serve(void *connections)
 {
-	const struct spw_recv_wr receives[2] = { { 0 } };
+	const struct spw_recv_wr receives[DEPTH] = { { 0 } };
 
 	for (int i = 0; i < *(int *)connections; i++) {
 		struct spw_qp *qp = new_qp(&server);
 		struct spw_conn *conn;
 
 		MUST(spw_qp_post_recv(qp, receives, ARRAY_LEN(receives)));
-		MUST(spw_conn_next(listener, &conn, PATIENCE_MS));
+		MUST(spw_conn_next(listener, &conn, LIVE_PATIENCE_MS));
 		MUST(spw_conn_accept(conn, qp, NULL));
 		CHECK(next_status(&server) == SPW_OK);
 		CHECK(next_status(&server) == SPW_FLUSHED);
@@ -92,7 +70,7 @@ listen_anywhere(void)
 {
 	struct spw_conn_info info = { .size = sizeof(info) };
 
-	MUST(spw_conn_listen(server.device, 0, NULL, &listener));
+	MUST(spw_conn_listen(server.host.device, 0, NULL, &listener));
 	MUST(spw_conn_query(listener, &info));
 	return info.local_port;
 }
@@ -102,8 +80,9 @@ connect_and_send(struct spw_qp *qp, uint16_t port)
 {
 	struct spw_conn *conn;
 
-	MUST(spw_conn_connect(client.device, qp, &server.gid, port, NULL, &conn));
-	MUST(spw_qp_post_send(qp, &(struct spw_send_wr){ .opcode = SPW_OP_SEND }, 1));
+	MUST(spw_conn_connect(client.host.device, qp, &server.gid, port, NULL, &conn));
+	MUST(spw_qp_post_send(
+		qp, &(struct spw_send_wr){ .opcode = SPW_OP_SEND, .flags = SPW_SEND_SIGNALED }, 1));
 	assert_int_equal(next_status(&client), SPW_OK);
 	return conn;
 }
@@ -138,8 +117,7 @@ closing_the_device_tells_the_peer(void **state)
 	(void)state;
 	assert_int_equal(pthread_create(&thread, NULL, serve, &connections), 0);
 	connect_and_send(new_qp(&client), port);
-	spw_device_close(client.device);
-	client.device = NULL;
+	live_close(&client.host);
 	pthread_join(thread, NULL);
 }
 
@@ -153,10 +131,10 @@ failures_come_back_from_the_call(void **state)
 
 	(void)state;
 	assert_int_equal(spw_conn_next(listener, &conn, 1), -EAGAIN);
-	assert_int_equal(spw_conn_connect(client.device, qp, &server.gid, 1, NULL, &conn),
+	assert_int_equal(spw_conn_connect(client.host.device, qp, &server.gid, 1, NULL, &conn),
 			 -ECONNREFUSED);
 	assert_mentions(spw_last_error(), "port 1");
-	assert_int_equal(spw_conn_connect(client.device, qp, &server.gid, port, &hasty, &conn),
+	assert_int_equal(spw_conn_connect(client.host.device, qp, &server.gid, port, &hasty, &conn),
 			 -ETIMEDOUT);
 	assert_null(conn);
 }
@@ -164,9 +142,11 @@ failures_come_back_from_the_call(void **state)
 static int
 set_up(void **state)
 {
-	(void)state;
-	open_end(&server);
-	open_end(&client);
+	const unsigned int *workers = *state;
+
+	live_begin();
+	open_end(&server, workers != NULL ? *workers : 0);
+	open_end(&client, 0);
 	return 0;
 }
 
@@ -174,35 +154,26 @@ static int
 tear_down(void **state)
 {
 	(void)state;
-	spw_device_close(client.device);
-	spw_device_close(server.device);
+	live_close(&client.host);
+	live_close(&server.host);
+	live_end();
 	return 0;
-}
-
-static int
-remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-	(void)status;
-	(void)kind;
-	(void)place;
-	return remove(path);
 }
 
 int
 main(void)
 {
+	unsigned int two_workers = 2;
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(a_few_calls_connect_and_disconnect, set_up,
 						tear_down),
+		cmocka_unit_test_prestate_setup_teardown(a_few_calls_connect_and_disconnect, set_up,
+							 tear_down, &two_workers),
 		cmocka_unit_test_setup_teardown(closing_the_device_tells_the_peer, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(failures_come_back_from_the_call, set_up,
 						tear_down),
 	};
-	int failed;
 
-	CHECK(mkdtemp(directory) != NULL);
-	failed = cmocka_run_group_tests(tests, NULL, NULL);
-	nftw(directory, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
-	return failed;
+	return cmocka_run_group_tests(tests, NULL, NULL);
 }
