@@ -357,6 +357,5 @@ main(int argc, char **argv)
 		SPRAYED_STORY(random_faults_never_give_a_second_connection_or_a_leak),
 	};
 
-	(void)argc;
-	return STORIES_RUN(tests, argv);
+	return STORIES_RUN(tests, argc, argv);
 }

@@ -335,6 +335,5 @@ main(int argc, char **argv)
 		SPRAYED_STORY(bad_calls_are_explained_and_change_nothing),
 	};
 
-	(void)argc;
-	return STORIES_RUN(tests, argv);
+	return STORIES_RUN(tests, argc, argv);
 }
