@@ -1,6 +1,8 @@
 # Linking the preload library first has the same effect as preloading it.
 test('verbs-preload', executable('test_preload', 'test_preload.c',
   link_with: verbs_lib, dependencies: [cmocka_dep, verbs_deps]), timeout: 120)
+test('verbs-rdmacm', executable('test_rdmacm', 'test_rdmacm.c',
+  link_with: verbs_lib, dependencies: [cmocka_dep, verbs_deps]), timeout: 120)
 
 # For the end-to-end tests. It knows nothing of Spillway, and also runs on kernel RoCE.
 executable('verbs-exchange', 'exchange.c', dependencies: dependency('libibverbs'))

@@ -8,7 +8,6 @@
 #include <arpa/inet.h>
 #include <cmocka.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <signal.h>
@@ -20,6 +19,8 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "private_port.h"
 
 #define DEPTH	    8
 #define BYTES	    4096
@@ -432,13 +433,6 @@ bad_and_unsupported_requests_are_told_apart(void **state)
 	assert_int_equal(ibv_dealloc_pd(a.pd), EBUSY);
 }
 
-static int
-remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-	(void)status, (void)type, (void)walk;
-	return remove(path);
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int
@@ -456,13 +450,11 @@ main(void)
 		TEST(forked_child_leaves_the_parent_unharmed),
 		TEST(bad_and_unsupported_requests_are_told_apart),
 	};
-	char port[] = "local:/tmp/spillway-test-XXXXXX";
-	char *dir = mkdtemp(strchr(port, '/'));
 	int failed;
 
-	if (dir == NULL || setenv("SPILLWAY_PORT", port, 1) != 0)
+	if (!private_port_begin())
 		return EXIT_FAILURE;
 	failed = cmocka_run_group_tests(tests, NULL, NULL);
-	nftw(dir, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+	private_port_end();
 	return failed;
 }

@@ -54,8 +54,8 @@ id_expect(const struct id *id, const char *call, enum stage stage)
 		[STAGE_NEW] = "new",
 		[STAGE_BOUND] = "bound",
 		[STAGE_LISTENING] = "listening",
-		[STAGE_ADDRESS_RESOLVED] = "given an address by rdma_resolve_addr",
-		[STAGE_ROUTE_RESOLVED] = "given a route by rdma_resolve_route",
+		[STAGE_ADDRESS_RESOLVED] = "resolved to an address",
+		[STAGE_ROUTE_RESOLVED] = "resolved to a route",
 		[STAGE_CONNECTION] = "connecting or connected",
 		[STAGE_ENDED] = "disconnected",
 	};
