@@ -396,6 +396,5 @@ main(int argc, char **argv)
 		SPRAYED_STORY(counters_have_distinct_names_and_an_end),
 	};
 
-	(void)argc;
-	return STORIES_RUN(tests, argv);
+	return STORIES_RUN(tests, argc, argv);
 }
