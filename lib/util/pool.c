@@ -3,12 +3,17 @@
 #include "util/pool.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "util/error.h"
 
-#ifdef __SANITIZE_ADDRESS__
+/* GCC and Clang announce ASan differently. */
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(addr, size)	((void)0)
@@ -19,9 +24,11 @@ int
 pool_init(struct pool *pool, size_t object_bytes, uint32_t capacity)
 {
 	size_t stride = (object_bytes + CACHE_LINE_BYTES - 1) & ~(size_t)(CACHE_LINE_BYTES - 1);
-	uint8_t *memory = aligned_alloc(CACHE_LINE_BYTES, stride * capacity);
+	/* Mapped, since ASan would clear shadow for all of a heap block, used or not. */
+	uint8_t *memory = mmap(NULL, stride * capacity, PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-	if (memory == NULL)
+	if (memory == MAP_FAILED)
 		return error_set(-ENOMEM, "cannot reserve %zu bytes of address space",
 				 stride * capacity);
 	*pool = (struct pool){ .fresh = memory,
@@ -34,7 +41,12 @@ pool_init(struct pool *pool, size_t object_bytes, uint32_t capacity)
 void
 pool_fini(struct pool *pool)
 {
-	free(pool->memory);
+	uint8_t *memory = pool->memory;
+
+	if (memory == NULL)
+		return;
+	ASAN_UNPOISON_MEMORY_REGION(memory, (size_t)(pool->fresh - memory));
+	munmap(memory, (size_t)(pool->end - memory));
 }
 
 void *
