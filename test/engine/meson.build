@@ -1,4 +1,4 @@
-foreach topic : ['drops']
+foreach topic : ['drops', 'sharing']
   test('engine-' + topic,
-    executable(topic + '_test', topic + '_test.c', dependencies: support_dep), timeout: 300)
+    executable('test_' + topic, 'test_' + topic + '.c', dependencies: support_dep), timeout: 300)
 endforeach

@@ -1,11 +1,11 @@
 foreach topic : ['congestion', 'errors', 'hello', 'order', 'receive', 'recovery', 'states',
                  'unreliable', 'verbs']
   test('transport-' + topic,
-    executable(topic + '_test', topic + '_test.c', dependencies: support_dep), timeout: 300)
+    executable('test_' + topic, 'test_' + topic + '.c', dependencies: support_dep), timeout: 300)
 endforeach
 
 test('transport-random',
-  executable('random_test', 'random_test.c',
+  executable('test_random', 'test_random.c',
     'model/stream.c', 'model/oracle.c', 'model/schedule.c', 'model/script.c',
     dependencies: support_dep),
   timeout: 600)

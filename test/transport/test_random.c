@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Mixed verbs under random faults, against a model of memory: random_test [FIRST_SEED [COUNT]] */
+/* Mixed verbs under random faults, against a model of memory: test_random [FIRST_SEED [COUNT]] */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -57,7 +57,7 @@ every_promise_holds_under_random_faults(void **state)
 	running = true;
 	for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
 		snprintf(replay, sizeof(replay),
-			 "To replay: FABRIC_TRACE=1 test/transport/random_test %" PRIu64 "\n",
+			 "To replay: FABRIC_TRACE=1 test/transport/test_random %" PRIu64 "\n",
 			 seed);
 		schedule_run(seed, &tally);
 	}
