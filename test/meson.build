@@ -1,7 +1,7 @@
 test_include = include_directories('.')
 
 foreach dir : ['support', 'util', 'wire', 'port', 'net', 'cc', 'path', 'transport', 'cm', 'engine',
-               'runtime', 'drivers', 'sim', 'apps', 'verbs', 'examples', 'fuzz']
+               'runtime', 'drivers', 'sim', 'apps', 'verbs', 'examples', 'fuzz', 'soak']
   if fs.exists(dir / 'meson.build')
     subdir(dir)
   endif

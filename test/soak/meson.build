@@ -1,0 +1,1 @@
+executable('peer', 'peer.c', dependencies: internal_dep)
