@@ -12,7 +12,8 @@
 #define FIRST_LOOK_NS USEC(25)
 #define LAST_LOOK_NS  MSEC(1)
 /* How long to spin after a frame, since a sleep and a wake-up cost about as much. */
-#define SPIN_NS USEC(50)
+#define SPIN_NS		   USEC(50)
+#define MOST_SPINS_SKIPPED 255
 /* A program that called this lately is likely to need the core for the frame just delivered. */
 #define PROGRAM_ACTIVE_NS USEC(500)
 /* A deadline nearer than this would be overslept. */
@@ -26,6 +27,9 @@ struct helper {
 	struct worker *worker;
 	uint64_t moved_ns; /* when a frame last moved */
 	uint64_t look_ns;
+	bool spinning;
+	unsigned int spins_to_skip;
+	unsigned int skips_per_miss;
 };
 
 static void
@@ -81,6 +85,23 @@ arm_rx(struct worker *worker)
 	return fd;
 }
 
+/*
+ * A spin that catches nothing may have kept the very thread that it waits for off this core, so
+ * each miss in a row doubles the number of sleeps before the next try.
+ */
+static void
+note_sleep(struct helper *helper)
+{
+	if (helper->spinning) {
+		helper->skips_per_miss =
+			min_u32(2 * helper->skips_per_miss + 1, MOST_SPINS_SKIPPED);
+		helper->spins_to_skip = helper->skips_per_miss;
+		helper->spinning = false;
+	} else if (helper->spins_to_skip > 0) {
+		helper->spins_to_skip--;
+	}
+}
+
 /* Nothing moved in the last poll. Releases the lock, and sleeps unless work is imminent. */
 static void
 rest(struct helper *helper, uint64_t now_ns)
@@ -89,13 +110,16 @@ rest(struct helper *helper, uint64_t now_ns)
 	uint64_t idle_ns = excess_u64(now_ns, helper->moved_ns);
 	uint64_t due_ns = engine_deadline(&worker->engine);
 	bool program_active = worker->called_ns + PROGRAM_ACTIVE_NS > now_ns;
-	bool spin = idle_ns < SPIN_NS && (!program_active || due_ns < now_ns + SHORTEST_SLEEP_NS);
-	int fd = spin ? -EAGAIN : arm_rx(worker);
+	bool hopeful = idle_ns < SPIN_NS && !program_active && helper->spins_to_skip == 0;
+	bool imminent = idle_ns < SPIN_NS && due_ns < now_ns + SHORTEST_SLEEP_NS;
+	int fd = hopeful || imminent ? -EAGAIN : arm_rx(worker);
 
+	helper->spinning |= hopeful;
 	if (fd == -EAGAIN) {
 		worker_release(worker);
 		return;
 	}
+	note_sleep(helper);
 
 	uint64_t nap_ns = clamp_u64(idle_ns / NAP_DIVISOR, SHORTEST_SLEEP_NS, LONGEST_NAP_NS);
 	/* Work that is due but does not move is stuck behind a full port or CQ. */
@@ -121,6 +145,9 @@ take_turn(struct helper *helper)
 		worker_disarm_rx(worker);
 	if (worker_poll(worker, now_ns) > 0) {
 		helper->moved_ns = now_ns;
+		if (helper->spinning)
+			helper->skips_per_miss = 0;
+		helper->spinning = false;
 		worker_release(worker);
 	} else {
 		rest(helper, now_ns);
