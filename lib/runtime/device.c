@@ -15,6 +15,7 @@
 #include "runtime/placement.h"
 #include "runtime/ports.h"
 #include "runtime/system.h"
+#include "runtime/telemetry.h"
 #include "util/rand.h"
 
 #define KEY_BITS	  32
@@ -197,16 +198,16 @@ start_helper(struct worker *worker)
 	worker->bell = bell_create(true);
 	if (worker->bell < 0)
 		return worker->bell;
-	return thread_start(&worker->thread, "spw-helper", ANY_CORE, helper_thread, worker);
+	return thread_start(&worker->thread, "spw-helper", helper_thread, worker);
 }
 
 static int
-start_pinned(struct worker *worker, unsigned int core)
+start_pinned(struct worker *worker)
 {
 	char name[THREAD_NAME_BYTES];
 
 	(void)snprintf(name, sizeof(name), "spw-worker-%u", worker->engine.shard.config.index);
-	return thread_start(&worker->thread, name, (int)core, pinned_thread, worker);
+	return thread_start(&worker->thread, name, pinned_thread, worker);
 }
 
 static int
@@ -214,12 +215,14 @@ start_threads(struct spw_device *device, const struct config *config)
 {
 	for (unsigned int i = 0; i < device->worker_count; i++) {
 		struct worker *worker = &device->workers[i];
-		int err = device->drive == DRIVE_PINNED ? start_pinned(worker, config->cores[i])
-							: start_helper(worker);
+		int err =
+			device->drive == DRIVE_PINNED ? start_pinned(worker) : start_helper(worker);
 
+		worker->thread_started = err == 0;
+		if (err == 0 && device->drive == DRIVE_PINNED)
+			err = thread_pin(worker->thread, config->cores[i]);
 		if (err != 0)
 			return err;
-		worker->thread_started = true;
 	}
 	return monitor_start(device);
 }
@@ -267,6 +270,8 @@ device_open(const struct config *config, struct port *port, struct spw_device **
 		spw_device_close(opened);
 		return err;
 	}
+	if (port == NULL && !port_is_local(config->port))
+		telemetry_add(opened);
 	*device = opened;
 	return 0;
 }
@@ -330,6 +335,7 @@ spw_device_close(struct spw_device *device)
 {
 	if (device == NULL || device_inherited(device))
 		return;
+	telemetry_remove(device);
 	stop_threads(device);
 	conns_stop(device);
 	for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {

@@ -74,9 +74,9 @@ monitor_start(struct spw_device *device)
 			 spw_last_error());
 	monitor->stop_bell = bell_create(true);
 
-	int err = monitor->stop_bell < 0 ? monitor->stop_bell
-					 : thread_start(&monitor->thread, "spw-monitor", ANY_CORE,
-							monitor_thread, monitor);
+	int err = monitor->stop_bell < 0
+			  ? monitor->stop_bell
+			  : thread_start(&monitor->thread, "spw-monitor", monitor_thread, monitor);
 
 	if (err != 0) {
 		free_monitor(monitor);

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -13,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "port/ipc.h"
 #include "util/error.h"
 #include "util/rand.h"
 
@@ -107,51 +107,29 @@ bell_silence(int bell)
 	(void)syscall(SYS_read, bell, &count, sizeof(count));
 }
 
-static int
-create_without_signals(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *),
-		       void *arg)
+int
+thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg)
 {
-	static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE };
-	sigset_t blocked;
-	sigset_t saved;
+	int err = ipc_thread_start(thread, name, run, arg);
 
-	sigfillset(&blocked);
-	/* A blocked fault would bypass the program's crash handler. */
-	for (size_t i = 0; i < ARRAY_LEN(faults); i++)
-		sigdelset(&blocked, faults[i]);
-	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-
-	int err = pthread_create(thread, attr, run, arg);
-
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return err;
+	if (err != 0)
+		return error_set(err, "cannot start thread %s: %s; check `ulimit -u`", name,
+				 strerror(-err));
+	return 0;
 }
 
 int
-thread_start(pthread_t *thread, const char *name, int core, void *(*run)(void *), void *arg)
+thread_pin(pthread_t thread, unsigned int core)
 {
-	pthread_attr_t attr;
 	cpu_set_t cores;
 
-	pthread_attr_init(&attr);
-	if (core != ANY_CORE) {
-		CPU_ZERO(&cores);
-		CPU_SET(core, &cores);
-		pthread_attr_setaffinity_np(&attr, sizeof(cores), &cores);
-	}
-
-	int err = create_without_signals(thread, &attr, run, arg);
-
-	pthread_attr_destroy(&attr);
-	if (err == EINVAL && core != ANY_CORE)
+	CPU_ZERO(&cores);
+	CPU_SET(core, &cores);
+	if (pthread_setaffinity_np(thread, sizeof(cores), &cores) != 0)
 		return error_set(-EINVAL,
-				 "cores: this process may not run on core %d (%ld are online); "
+				 "cores: this process may not run on core %u (%ld are online); "
 				 "choose from those that `taskset -cp %d` lists",
 				 core, sysconf(_SC_NPROCESSORS_ONLN), getpid());
-	if (err != 0)
-		return error_set(-err, "cannot start thread %s: %s; check `ulimit -u`", name,
-				 strerror(err));
-	pthread_setname_np(*thread, name);
 	return 0;
 }
 

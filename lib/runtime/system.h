@@ -8,8 +8,6 @@
 
 #include "util/base.h"
 
-#define ANY_CORE (-1)
-
 /* The start of a small file, as a string. */
 bool system_read_file(const char *path, char *text, size_t size);
 uint64_t system_random(void);
@@ -23,8 +21,9 @@ int bell_create(bool nonblocking);
 void bell_ring(int bell);
 void bell_silence(int bell);
 
-/* The thread blocks the signals that belong to the program. Fails with error_set(). */
-int thread_start(pthread_t *thread, const char *name, int core, void *(*run)(void *), void *arg);
+/* The thread blocks the signals that belong to the program. Both fail with error_set(). */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
+int thread_pin(pthread_t thread, unsigned int core);
 /* Asks that this thread's sleeps end on time, and that it then run ahead of a spinning one. */
 void thread_wake_promptly(void);
 

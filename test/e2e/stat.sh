@@ -1,0 +1,106 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# spillway stat and DPDK telemetry, watching a live transfer.
+# shellcheck source=test/lib.sh
+source "$(dirname "$0")/../lib.sh"
+need_tools jq /usr/bin/python3
+
+# The program's name must stay text in every format.
+port=memif:$SCRATCH/link
+program=$SCRATCH/$'a "b\\\xff'
+ln -s "$SPILLWAY" "$program"
+# DPDK puts its telemetry socket under RUNTIME_DIRECTORY.
+mkdir "$SCRATCH"/{server,client}
+RUNTIME_DIRECTORY=$SCRATCH/server "$SPILLWAY" perf write-bw --wait --port "$port" >"$SCRATCH/log" 2>&1 &
+server=$!
+at_exit kill -KILL "$server"
+wait_until 60 grep -q '^Waiting' "$SCRATCH/log" || { cat "$SCRATCH/log" && exit 1; }
+
+RUNTIME_DIRECTORY=$SCRATCH/client "$program" perf write-bw --wait --port "$port" --seconds 120 \
+	--qps 17 --depth 1 --impair loss=1%,reorder=10%,corrupt=1% 127.0.0.1 >/dev/null 2>&1 &
+client=$!
+at_exit kill -KILL "$client"
+disown -a
+
+# shows PID CONDITION [OPTION]...: that process's device meets a jq condition.
+shows() {
+	"$SPILLWAY" stat --json --pid "$1" "${@:3}" | jq -e ".devices | length == 1 and (.[0] | $2)"
+}
+
+# prints TEXT OPTION...
+prints() {
+	local output
+	output=$("$SPILLWAY" stat "${@:2}" 2>&1)
+	echo "$output"
+	[[ $output == *"$1"* ]]
+}
+
+lists_both() {
+	"$SPILLWAY" stat --json | jq -e "[$client, $server] - [.devices[].pid] == []"
+}
+
+watches() {
+	"$SPILLWAY" stat --json --pid "$client" --count 3 --interval 20ms |
+		jq -se '[.[].devices[0].time_ns] | length == 3 and . == unique'
+}
+
+# Judged by Prometheus's own parser.
+exports() {
+	"$SPILLWAY" stat --prometheus --paths --pid "$client" | /usr/bin/python3 -c '
+import sys
+from prometheus_client.parser import text_string_to_metric_families
+families = list(text_string_to_metric_families(sys.stdin.read()))
+samples = [sample for family in families for sample in family.samples]
+def values(name): return [sample.value for sample in samples if sample.name == name]
+assert len({family.name for family in families}) == len(families)
+assert len({(s.name, str(s.labels)) for s in samples}) == len(samples)
+assert all(family.type in ("counter", "gauge") for family in families)
+assert sum(values("spillway_qp_retransmits_total")) == values("spillway_retransmits_total")[0] > 0
+assert 0 < max(values("spillway_qp_rtt_seconds")) < 60
+assert len(values("spillway_drops_total")) > 20 and len(values("spillway_path_info")) > 17
+assert samples[-1].labels["program"] == "a \"b\\?", samples[-1]'
+}
+
+# telemetry COMMAND: asks the client as dpdk-telemetry.py does.
+telemetry() {
+	/usr/bin/python3 -c '
+import json, socket, sys
+link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+link.settimeout(60)
+link.connect(sys.argv[1])
+longest = json.loads(link.recv(1024))["max_output_len"]
+link.send(sys.argv[2].encode())
+print(json.dumps(*json.loads(link.recv(longest)).values()))' \
+		"$SCRATCH/client/dpdk/rte/dpdk_telemetry.v2" "$1"
+}
+
+telemetry_gives() { telemetry "$1" | jq -e "$2"; }
+
+busy='[.qps[] | select(.format == "sprayed" and .bytes_sent > 100000)]'
+check "the sender shows rates, resends, RTT and window for each QP" wait_until 60 shows "$client" "
+	.port == \"$port\" and .rates.tx_bytes > .rates.rx_bytes and .totals.retransmits > 0 and
+	($busy | length == 17 and any(.rates.bytes_sent > 0) and
+	 all(.rtt_ns > 0 and .window_bytes > 0 and .peer == \"127.0.0.1\" and .state == \"RTS\"))"
+check "the receiver shows reordering and the reason for each drop" wait_until 60 shows "$server" '
+	.counters.drop_icrc > 0 and .totals.placed_early > 0 and any(.qps[]; .reorder_depth > 0)'
+check "--paths gives each path's port and state" shows "$client" "
+	$busy | all(.paths | length > 1 and all(.source_port >= 49152 and .direction == \"out\"))" --paths
+check "every process is listed" lists_both
+check "--count gives a fresh report each time" watches
+check "the table explains drops" prints "icrc: bad ICRC" --pid "$server"
+check "the table keeps to the busiest QPs" prints "quieter QPs; --all" --pid "$client"
+check "Prometheus text parses, and its figures add up" exports
+check "a bad interval is refused" prints "--interval" --interval soon
+
+check "telemetry lists the device" telemetry_gives /spillway/list ". == {\"0\": \"$port\"}"
+check "telemetry has the counters" telemetry_gives /spillway/stats,0 \
+	".pid == $client and .tx_frames > 0 and .retransmits > 0 and has(\"drop_icrc\")"
+qpn=$(telemetry /spillway/qps,0 | jq -r 'keys[0]')
+check "telemetry has each QP" telemetry_gives "/spillway/qp,0,$qpn" ".qpn == $qpn and .type == \"RC\""
+check "telemetry has nothing for an unknown device" telemetry_gives /spillway/stats,7 '. == null'
+
+kill -STOP "$client"
+check "a stopped process is named, not waited for" prints "Process $client did not answer" \
+	--pid "$client" --interval 10ms
+kill -KILL "$client"
+check "a killed process disappears" wait_until 60 prints "has no Spillway device" --pid "$client"
