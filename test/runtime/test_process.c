@@ -23,6 +23,7 @@ struct pair {
 	struct spw_cq *b_cq;
 	struct spw_qp *a_qp;
 	struct spw_qp *b_qp;
+	uint64_t round;
 };
 
 static int
@@ -95,6 +96,46 @@ a_write_lands_though_neither_end_calls_again(void **state)
 		assert_memory_equal(p->a.memory, p->b.memory, MEMORY_BYTES);
 		assert_int_equal(live_wait(p->a_cq).status, SPW_OK);
 	}
+}
+
+static void *
+answer_late(void *arg)
+{
+	struct pair *p = arg;
+
+	await_word(&p->b, 0, p->round);
+	memcpy(p->b.memory + sizeof(uint64_t), &p->round, sizeof(p->round));
+	system_nap(MSEC(20));
+	live_post(p->b_qp, SPW_OP_WRITE, &p->b, &p->a, sizeof(uint64_t), sizeof(uint64_t));
+	CHECK(live_wait(p->b_cq).status == SPW_OK);
+	return NULL;
+}
+
+static void
+only_a_program_that_trades_writes_lingers(void **state)
+{
+	struct pair *p = *state;
+	uint64_t start_ns = clock_now();
+	bool lingered = false;
+	pthread_t peer;
+
+	p->a.device->linger_ns = MSEC(LIVE_PATIENCE_MS);
+	write_once(p);
+	write_once(p);
+
+	/* The first WRITE only starts the trade, and a poll that finds the engine busy may not
+	 * wait. */
+	for (p->round = 1; !lingered; p->round++) {
+		assert_true(p->round < 100);
+		memcpy(p->a.memory, &p->round, sizeof(p->round));
+		assert_int_equal(pthread_create(&peer, NULL, answer_late, p), 0);
+		live_post(p->a_qp, SPW_OP_WRITE, &p->a, &p->b, 0, sizeof(uint64_t));
+		assert_int_equal(live_wait(p->a_cq).status, SPW_OK);
+		lingered = atomic_load((_Atomic uint64_t *)p->a.memory + 1) == p->round;
+		pthread_join(peer, NULL);
+		await_word(&p->a, sizeof(uint64_t), p->round);
+	}
+	assert_true(clock_now() - start_ns < MSEC(LIVE_PATIENCE_MS) / 2);
 }
 
 static void
@@ -339,6 +380,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		WITH_PAIR(a_write_lands_though_neither_end_calls_again),
+		WITH_PAIR(only_a_program_that_trades_writes_lingers),
 		WITH_PAIR(an_armed_cq_wakes_a_program_in_poll),
 		WITH_PAIR(every_thread_asleep_on_a_cq_is_woken_in_turn),
 		WITH_PAIR(waits_end_on_time_or_at_a_signal),
