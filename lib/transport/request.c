@@ -6,6 +6,8 @@
 
 /* How soon to look again for a next hop's MAC, or for a free page. */
 #define RETRY_NS USEC(200)
+/* A host's silence may date from before this QP began to look for it; it may since have started. */
+#define MIN_SEARCH_NS SEC(1)
 
 struct turn {
 	struct qp *qp;
@@ -501,23 +503,22 @@ account(const struct turn *turn, bool was_idle)
 static NOINLINE bool
 prepare(struct qp *qp)
 {
-	switch (qp_resolve(qp, false)) {
-	case NEIGHBOUR_READY:
+	struct requester *requester = &qp->requester;
+	enum neighbour_state state = qp_resolve(qp, false);
+	uint64_t now_ns = qp->shard->now_ns;
+
+	if (requester->progress_ns == 0)
+		requester->progress_ns = now_ns;
+	if (state == NEIGHBOUR_READY)
 		hello_step(qp);
-		break;
-	case NEIGHBOUR_PENDING:
-		requester_wake_at(qp, qp->shard->now_ns + RETRY_NS);
-		break;
-	case NEIGHBOUR_SILENT:
-		if (work_queue_has(&qp->sq, qp->sq.done))
-			recovery_give_up(qp, (struct failure){ .cause = FAILURE_NO_NEIGHBOUR });
-		break;
-	}
-	return qp->requester.format != SPW_FORMAT_UNDECIDED;
+	else if (state == NEIGHBOUR_PENDING || now_ns - requester->progress_ns < MIN_SEARCH_NS)
+		requester_wake_at(qp, now_ns + RETRY_NS);
+	else if (work_queue_has(&qp->sq, qp->sq.done))
+		recovery_give_up(qp, (struct failure){ .cause = FAILURE_NO_NEIGHBOUR });
+	return requester->format != SPW_FORMAT_UNDECIDED;
 }
 
-/* Until a silent peer answers, one repeat stands in for the probe that the standard format lacks.
- */
+/* Until a silent peer answers, one repeat stands in for the standard format's lack of a probe. */
 static void
 limit_to_a_probe(struct turn *turn)
 {

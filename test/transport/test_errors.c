@@ -324,6 +324,24 @@ nobody_at_the_address_is_a_prompt_error(struct story *s)
 }
 
 static void
+host_that_starts_just_after_it_was_given_up_is_reached(struct story *s)
+{
+	s->f->arp = true;
+	story_open(s);
+	s->f->hosts[1].cut_until_ns = NEVER;
+	side_connect(&s->a, &s->b);
+	side_connect(&s->b, &s->a);
+	post_write(&s->a, 0, 8);
+	expect_send(&s->a, SPW_RETRIES_EXCEEDED);
+
+	s->f->hosts[1].cut_until_ns = 0;
+	MUST(side_set_state(&s->a, SPW_QP_RESET));
+	side_connect(&s->a, &s->b);
+	post_write(&s->a, 0, 8);
+	expect_send(&s->a, SPW_OK);
+}
+
+static void
 timeout_of_zero_waits_for_ever(struct story *s)
 {
 	story_open(s);
@@ -368,6 +386,7 @@ main(int argc, char **argv)
 		STORY(link_that_damages_every_answer_points_at_the_icrc),
 		SPRAYED_STORY(loss_among_congestion_marks_points_at_congestion),
 		STORY(nobody_at_the_address_is_a_prompt_error),
+		STORY(host_that_starts_just_after_it_was_given_up_is_reached),
 		STORY(timeout_of_zero_waits_for_ever),
 	};
 
