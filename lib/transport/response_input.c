@@ -43,18 +43,26 @@ store(struct qp *qp, uint64_t psn, const struct pieces *pieces, const uint8_t *d
 
 /* An earlier READ was answered again, after these were: they may hold older bytes than it does. */
 static NOINLINE void
-repeat_stale_reads(struct qp *qp)
+repeat_stale_reads(struct qp *qp, uint64_t from)
 {
 	struct requester *requester = &qp->requester;
+	uint64_t to = requester->answered_psn;
 
-	for (uint64_t psn = requester->oldest_psn; psn < requester->answered_psn; psn++) {
-		struct flight_page *page = flight_page(requester, psn);
-		const struct flight *flight = &page->flights[page_index(psn)];
+	for (uint64_t base = page_base(from); from < to && base < to; base += PAGE_PSNS) {
+		struct flight_page *page = flight_page(requester, base);
+		uint64_t answered =
+			page->inbound & ~(page->flying | page->lost) & page_range(base, from, to);
 
-		if ((page->inbound & ~(page->flying | page->lost) & psn_bit(psn)) &&
-		    !wqe_is_atomic(work_queue_at(&qp->sq, flight->wqe)) &&
-		    stamp_before(flight->stamp, requester->read_floor))
-			flights_repeat(qp, page, psn_bit(psn));
+		while (answered != 0) {
+			unsigned int i = take_lowest(&answered);
+			const struct flight *flight = &page->flights[i];
+
+			/* A standard response has no stamp to clear it. */
+			if (!wqe_is_atomic(work_queue_at(&qp->sq, flight->wqe)) &&
+			    (requester->format == SPW_FORMAT_STANDARD ||
+			     stamp_before(flight->stamp, requester->read_floor)))
+				flights_repeat(qp, page, BIT64(i));
+		}
 	}
 }
 
@@ -67,7 +75,7 @@ requester_commit_response(struct qp *qp, struct send_wqe *wqe)
 
 	if (requester->format == SPW_FORMAT_SPRAYED && !wqe_is_atomic(wqe)) {
 		if (UNLIKELY(stamp_before(flight->stamp, requester->read_floor))) {
-			repeat_stale_reads(qp);
+			repeat_stale_reads(qp, psn);
 			return false;
 		}
 		if (stamp_before(requester->read_newest, flight->stamp))
@@ -150,7 +158,7 @@ confirm(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
 
 /*
  * After go-back-N, responses to the earlier requests are still on their way, and hold older bytes
- * than the repeats will. Once a repeat has been answered in turn, they have all passed.
+ * than the repeats will. Once a repeat has been answered in turn, they have most likely passed.
  */
 static bool
 predates_rewind(struct requester *requester, uint64_t psn)
@@ -201,6 +209,9 @@ requester_take_response(struct qp *qp, const struct packet *packet, uint64_t psn
 		return drop;
 	counter_add(&qp->counters.bytes_received, length);
 	confirm(qp, packet, psn, marked);
+	if (UNLIKELY(page->flights[page_index(psn)].attempt != 0) && !atomic &&
+	    requester->format == SPW_FORMAT_STANDARD)
+		repeat_stale_reads(qp, wqe->end_psn);
 	if (psn == requester->oldest_psn)
 		requester_retire(qp);
 	return DROP_NONE;

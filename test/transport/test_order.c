@@ -255,6 +255,31 @@ data_read_after_a_flag_is_no_older_than_the_flag(struct story *s)
 	assert_int_equal(word_at(&s->a, 0), 1234);
 }
 
+/* Responses to two rounds of requests are on the way at once, and look alike. */
+static void
+reads_stay_in_order_when_repeats_overlap(struct story *s)
+{
+	story_begin(s);
+	set_word(&s->b, FLAG + MTU, 0);
+	set_word(&s->b, 0, 0);
+	fabric_rule(s->f, HOLD, RESPONSES, ALWAYS);
+	post_read(&s->a, FLAG, MTU + 8);
+	post_read(&s->a, 0, 8);
+	run(s, A_MOMENT);
+	set_word(&s->b, 0, 1234);
+	set_word(&s->b, FLAG + MTU, 1);
+	run(s, A_WHILE);
+
+	/* The first round but for the flag, then the flag from a later one. */
+	fabric_replay(s->f, fabric_find(s->f, response(0), 0));
+	fabric_replay(s->f, fabric_find(s->f, response(2), 0));
+	fabric_replay(s->f, fabric_latest(s->f, response(1)));
+	fabric_clear_rules(s->f);
+	expect_sends(&s->a, 2);
+	assert_int_equal(word_at(&s->a, FLAG + MTU), 1);
+	assert_int_equal(word_at(&s->a, 0), 1234);
+}
+
 static void
 strict_order_stores_nothing_past_a_gap(struct story *s)
 {
@@ -353,6 +378,7 @@ main(int argc, char **argv)
 		STORY(write_does_not_pass_a_lost_atomic),
 		STORY(write_does_not_pass_a_lost_invalidate),
 		STORY(data_read_after_a_flag_is_no_older_than_the_flag),
+		STORY(reads_stay_in_order_when_repeats_overlap),
 		STORY(strict_order_stores_nothing_past_a_gap),
 		STORY(waiting_packet_does_not_outlive_its_region),
 		STORY(queued_response_does_not_outlive_its_region),
