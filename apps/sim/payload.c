@@ -48,7 +48,7 @@ region_unmap(struct region *region)
 {
 	if (region->mapping != NULL)
 		(void)munmap(region->mapping, region->length + PIECE_BYTES);
-	*region = (struct region){ NULL };
+	*region = (struct region){ 0 };
 }
 
 uint64_t

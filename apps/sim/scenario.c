@@ -173,6 +173,8 @@ read_slow_rate(struct section *section, uint64_t link_bps, double *share)
 	const struct ini_entry *entry = ini_file_find(section->file, section->name, "rate");
 	uint64_t bps;
 
+	if (section->err != 0)
+		return;
 	if (entry == NULL)
 		section_refuse(section, "rate", "add, for example, rate = 25%%");
 	else if (units_parse_rate(entry->value, 1, link_bps, &bps) == 0)
@@ -187,7 +189,7 @@ read_slow_rate(struct section *section, uint64_t link_bps, double *share)
 static void
 read_fault(struct section *section, const struct fabric_config *fabric, struct fabric_fault *fault)
 {
-	struct host_list spines = { NULL };
+	struct host_list spines = { 0 };
 
 	section_check_keys(section, WORDS("spines", "kind", "at", "until", "rate"),
 			   WORDS("spines", "kind"));

@@ -153,6 +153,6 @@ void flow_post_recv(struct flow *flow, const uint8_t *destination, uint64_t leng
 void flow_fail(struct flow *flow, const char *why);
 
 /* The fabric's poll function; `arg` is the world. */
-uint64_t world_poll_host(void *arg, uint32_t host, uint64_t now_ns);
+uint64_t world_poll_host(void *arg, uint32_t number, uint64_t now_ns);
 
 #endif

@@ -138,7 +138,7 @@ load_file(const struct spw_settings *settings, struct ini_file *file)
 	const char *path;
 	int err;
 
-	*file = (struct ini_file){ NULL };
+	*file = (struct ini_file){ 0 };
 	path = find_source(settings, file, (unsigned int)setting_index("config")).value;
 	if (path == NULL || path[0] == '\0' || word_equal(path, "none"))
 		return 0;

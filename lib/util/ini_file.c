@@ -62,7 +62,7 @@ append_entry(struct ini_file *file)
 	if (entries == NULL)
 		return NULL;
 	file->entries = entries;
-	entries[file->count] = (struct ini_entry){ NULL };
+	entries[file->count] = (struct ini_entry){ 0 };
 	return &entries[file->count++];
 }
 
@@ -94,7 +94,7 @@ ini_file_free(struct ini_file *file)
 	for (size_t i = 0; i < file->count; i++)
 		entry_free(&file->entries[i]);
 	free(file->entries);
-	*file = (struct ini_file){ NULL };
+	*file = (struct ini_file){ 0 };
 }
 
 static bool
@@ -294,7 +294,7 @@ ini_file_parse(struct ini_file *file, const char *name, const void *bytes, size_
 	struct reader reader = { .file = file, .name = name };
 	char *text;
 
-	*file = (struct ini_file){ NULL };
+	*file = (struct ini_file){ 0 };
 	if (len > INI_MAX_FILE_BYTES)
 		return error_set(-EFBIG, "%s: over %d bytes, too large for an INI file", name,
 				 INI_MAX_FILE_BYTES);
@@ -330,7 +330,7 @@ ini_file_read(struct ini_file *file, const char *path)
 	size_t len;
 	int err;
 
-	*file = (struct ini_file){ NULL };
+	*file = (struct ini_file){ 0 };
 	if (stream == NULL)
 		return cannot_read(path);
 	bytes = malloc(INI_MAX_FILE_BYTES + 1);

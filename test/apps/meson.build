@@ -1,5 +1,5 @@
-foreach name : ['sim_payload', 'sim_scenario']
-  test(name, executable('test_' + name, 'test_' + name + '.c',
+foreach name, link_args : {'sim_payload': [], 'sim_scenario': ['-Wl,--wrap=spw_qp_post_send']}
+  test(name, executable('test_' + name, 'test_' + name + '.c', link_args: link_args,
     dependencies: [support_dep, simulator_dep]), suite: 'apps', timeout: 120)
 endforeach
 

@@ -16,6 +16,23 @@
 static struct scenario scenario;
 static struct result result;
 
+/* Linked with --wrap, so that one request can be made to use bytes just off the right ones. */
+static unsigned int posts_until_fault;
+__typeof__(spw_qp_post_send) __real_spw_qp_post_send, __wrap_spw_qp_post_send;
+
+int
+__wrap_spw_qp_post_send(struct spw_qp *qp, const struct spw_send_wr *wrs, unsigned int count)
+{
+	struct spw_send_wr wr = wrs[0];
+	struct spw_sge sge = wr.sges[0];
+
+	if (posts_until_fault == 0 || --posts_until_fault > 0)
+		return __real_spw_qp_post_send(qp, wrs, count);
+	sge.addr++;
+	wr.sges = &sge;
+	return __real_spw_qp_post_send(qp, &wr, 1);
+}
+
 static int
 forget(void **state)
 {
@@ -87,6 +104,7 @@ a_mistake_is_refused_with_its_place_and_cause(void **state)
 		{ FABRIC LONE "[fault]\nspines = 0\nkind = slow\n", NULL, "no 'rate'" },
 		{ FABRIC LONE "[fault]\nspines = 0\nkind = drop\nuntil = 0\n", NULL,
 		  "s.ini:15: until" },
+		{ FABRIC LONE "[fault]\nspnes = 0\nkind = slow\nrate = 25%\n", NULL, "s.ini:13: " },
 		{ "seed = 1\n" FABRIC LONE, NULL, "s.ini:1: 'seed' is in no section" },
 		{ FABRIC, NULL, "no traffic" },
 		{ LONE, NULL, "[fabric] has no 'leaves'" },
@@ -170,6 +188,46 @@ every_pattern_and_verb_delivers_under_loss(void **state)
 }
 
 static void
+one_wrong_message_fails_the_verdict(void **state)
+{
+	static const char *const overrides[] = { "traffic.op=write", "traffic.op=send",
+						 "traffic.op=read",
+						 "traffic.pattern=ring-allreduce" };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(overrides); i++) {
+		posts_until_fault = 2;
+
+		const struct totals *all =
+			run(FABRIC "[traffic]\nfrom = 0-2\nto = 4\nsize = 9000\n", overrides[i]);
+
+		assert_int_equal(all->failed_qps, 0);
+		assert_false(all->verified || result.groups[0].verified);
+	}
+}
+
+static void
+note_progress(void *arg, uint64_t virtual_ns, double done)
+{
+	double *latest = arg;
+
+	(void)virtual_ns;
+	assert_true(done >= *latest && done <= *latest + 0.5);
+	*latest = done;
+}
+
+static void
+progress_rises_step_by_step(void **state)
+{
+	double done = 0;
+
+	(void)state;
+	MUST(load(FABRIC LONE, "traffic.size=3MB"));
+	MUST(simulate(&scenario, note_progress, &done, &result));
+	assert_true(done > 0.9 && done <= 1);
+}
+
+static void
 groups_add_up_to_the_whole(void **state)
 {
 	const struct totals *all =
@@ -218,6 +276,8 @@ main(void)
 		cmocka_unit_test(what_cannot_fit_in_memory_is_refused),
 		cmocka_unit_test(a_lone_flow_takes_its_wire_time_and_a_round_trip),
 		cmocka_unit_test(every_pattern_and_verb_delivers_under_loss),
+		cmocka_unit_test(one_wrong_message_fails_the_verdict),
+		cmocka_unit_test(progress_rises_step_by_step),
 		cmocka_unit_test(groups_add_up_to_the_whole),
 		cmocka_unit_test(a_run_that_cannot_finish_ends_with_failed_qps),
 	};
