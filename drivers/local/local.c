@@ -181,6 +181,7 @@ local_counter(struct port *port, unsigned int index, const char **name, uint64_t
 	} counters[] = {
 		{ "port_tx_no_peer", offsetof(struct queue, out.no_peer) },
 		{ "port_tx_peer_stalled", offsetof(struct queue, out.stalled) },
+		{ "port_tx_streamed", offsetof(struct queue, out.streamed) },
 		{ "port_rx_errors", offsetof(struct queue, in.malformed) },
 		{ "port_peers_refused", offsetof(struct queue, in.refused) },
 	};

@@ -5,6 +5,7 @@
 
 #include "port/ipc.h"
 #include "segment.h"
+#include "streaming.h"
 #include "util/counter.h"
 
 /* claim.c: the directory where one user's processes meet, and this one's address in it. */
@@ -38,7 +39,7 @@ void *segment_map(int fd);
 
 /* outbound.c */
 
-enum { LINK_BUCKETS = 256 };
+enum { LINK_BUCKETS = 256, STAGING_BUFFERS = 2 * PORT_BURST };
 
 struct out_link {
 	uint64_t mac;
@@ -58,6 +59,9 @@ struct outbound {
 	struct out_link *latest;
 	struct out_link *busy;
 	uint32_t free_count;
+	uint32_t staging_count;
+	struct streaming streaming;
+	struct counter streamed;
 	const struct claim *claim;
 	unsigned int queue;
 	int epoll_fd;
@@ -68,6 +72,9 @@ struct outbound {
 	uint32_t links_made;
 	struct out_link *buckets[LINK_BUCKETS];
 	uint16_t free_buffers[SEGMENT_BUFFERS]; /* a stack, so that few are ever touched */
+	uint8_t *free_staging[STAGING_BUFFERS];
+	/* Where frames are built while streaming. No other process ever reads them. */
+	_Alignas(CACHE_LINE_BYTES) uint8_t staging[STAGING_BUFFERS][SEGMENT_BUFFER_BYTES];
 	struct out_link links[MAX_LINKS];
 };
 

@@ -1,1 +1,1 @@
-lib_sources += files('claim.c', 'inbound.c', 'local.c', 'outbound.c')
+lib_sources += files('claim.c', 'inbound.c', 'local.c', 'outbound.c', 'streaming.c')

@@ -45,6 +45,8 @@ outbound_init(struct outbound *out, const struct claim *claim, unsigned int queu
 	out->segment = memory;
 	for (uint32_t i = SEGMENT_BUFFERS; i-- > 0;)
 		out->free_buffers[out->free_count++] = (uint16_t)i;
+	for (uint32_t i = 0; i < STAGING_BUFFERS; i++)
+		out->free_staging[out->staging_count++] = out->staging[i];
 	return 0;
 }
 
@@ -90,13 +92,22 @@ reclaim(struct outbound *out)
 unsigned int
 outbound_alloc(struct outbound *out, struct frame *frames, unsigned int max)
 {
+	unsigned int count = 0;
+
 	reclaim(out);
-	max = min_u32(max, out->free_count);
-	for (unsigned int i = 0; i < max; i++)
-		frames[i] = (struct frame){
+	while (out->streaming.on && count < max && out->staging_count > 0)
+		frames[count++] = (struct frame){ .data = out->free_staging[--out->staging_count] };
+	while (count < max && out->free_count > 0)
+		frames[count++] = (struct frame){
 			.data = out->segment->buffers[out->free_buffers[--out->free_count]]
 		};
-	return max;
+	return count;
+}
+
+static bool
+is_staged(const struct outbound *out, const struct frame *frame)
+{
+	return (uintptr_t)frame->data - (uintptr_t)out->staging < sizeof(out->staging);
 }
 
 static uint16_t
@@ -108,8 +119,28 @@ buffer_of(const struct outbound *out, const struct frame *frame)
 void
 outbound_free(struct outbound *out, const struct frame *frames, unsigned int count)
 {
-	for (unsigned int i = 0; i < count; i++)
-		out->free_buffers[out->free_count++] = buffer_of(out, &frames[i]);
+	for (unsigned int i = 0; i < count; i++) {
+		if (is_staged(out, &frames[i]))
+			out->free_staging[out->staging_count++] = frames[i].data;
+		else
+			out->free_buffers[out->free_count++] = buffer_of(out, &frames[i]);
+	}
+}
+
+/* Moves a staged frame into a shared buffer, of which there must be one. */
+static uint16_t
+unstage(struct outbound *out, const struct frame *frame)
+{
+	uint16_t buffer = out->free_buffers[--out->free_count];
+
+	if (frame->len >= STREAMING_MIN_FRAME_BYTES) {
+		streaming_copy(out->segment->buffers[buffer], frame->data, frame->len);
+		counter_add(&out->streamed, 1);
+	} else {
+		memcpy(out->segment->buffers[buffer], frame->data, frame->len);
+	}
+	out->free_staging[out->staging_count++] = frame->data;
+	return buffer;
 }
 
 static struct out_link **
@@ -219,25 +250,45 @@ room_on(const struct outbound *out, const struct out_link *link)
 	uint64_t quota =
 		clamp_u64(excess_u64(out->free_count, RESERVED_BUFFERS) / 2, MIN_QUOTA, RING_SLOTS);
 
-	return (uint32_t)excess_u64(quota, link->sent - link->reclaimed);
+	return min_u32((uint32_t)excess_u64(quota, link->sent - link->reclaimed), out->free_count);
 }
 
-/* Sends the leading frames that are for this link and that it has room for. */
+/* Notes the buffers of the leading frames that are for this link, and returns how many they are. */
 static unsigned int
-send_run(struct outbound *out, struct out_link *link, const struct frame *frames, unsigned int max)
+gather_run(struct outbound *out, struct out_link *link, const struct frame *frames,
+	   unsigned int max, uint64_t now_ns)
 {
-	struct ring *ring = link->ring;
+	uint32_t bulk_bytes = 0;
 	unsigned int count = 0;
 
 	for (; count < max && destination_of(&frames[count]) == link->mac; count++) {
+		const struct frame *frame = &frames[count];
+
+		link->buffers[(link->sent + count) % RING_SLOTS] =
+			is_staged(out, frame) ? unstage(out, frame) : buffer_of(out, frame);
+		if (frame->len >= STREAMING_MIN_FRAME_BYTES)
+			bulk_bytes += frame->len;
+	}
+	if (bulk_bytes > 0) {
+		streaming_fence();
+		streaming_count(&out->streaming, bulk_bytes, now_ns);
+	}
+	return count;
+}
+
+static void
+publish(struct outbound *out, struct out_link *link, const struct frame *frames, unsigned int count)
+{
+	struct ring *ring = link->ring;
+
+	for (unsigned int i = 0; i < count; i++) {
 		uint32_t slot = link->sent++ % RING_SLOTS;
 		union descriptor descriptor = {
 			.count = link->sent,
-			.buffer = buffer_of(out, &frames[count]),
-			.len = (uint16_t)frames[count].len,
+			.buffer = link->buffers[slot],
+			.len = (uint16_t)frames[i].len,
 		};
 
-		link->buffers[slot] = descriptor.buffer;
 		atomic_store_explicit(&ring->slots[slot], descriptor.word, memory_order_release);
 	}
 	if (!link->busy) {
@@ -250,7 +301,6 @@ send_run(struct outbound *out, struct out_link *link, const struct frame *frames
 	if (UNLIKELY(atomic_load_explicit(&ring->wake, memory_order_relaxed)) &&
 	    atomic_exchange(&ring->wake, false))
 		(void)ipc_send(link->socket, "", 1, -1);
-	return count;
 }
 
 unsigned int
@@ -267,7 +317,10 @@ outbound_send(struct outbound *out, const struct frame *frames, unsigned int cou
 		uint32_t room = link != NULL ? min_u32(room_on(out, link), count - taken) : 0;
 
 		if (LIKELY(room > 0)) {
-			taken += send_run(out, link, frames + taken, room);
+			unsigned int run = gather_run(out, link, frames + taken, room, now_ns);
+
+			publish(out, link, frames + taken, run);
+			taken += run;
 			continue;
 		}
 		if (link != NULL && link->give_up_ns == 0)

@@ -8,10 +8,11 @@
 #include <unistd.h>
 
 #include "../../drivers/local/segment.h"
+#include "../../drivers/local/streaming.h"
 #include "fixture.h"
 #include "port/ipc.h"
 
-enum { CROWD = 40, BURSTS = 4, NOBODY = 65534, LONG_NAME = 150, BACKLOG = 4000 };
+enum { CROWD = 40, BURSTS = 4, NOBODY = 65534, LONG_NAME = 150, BACKLOG = 4000, LAPS = 2000 };
 
 static struct port_config
 config_at(const struct fixture *f, const char *first, const char *last)
@@ -45,6 +46,45 @@ a_station_reaches_itself(void **state)
 
 	open_station(f, &f->a, 1);
 	transfer(&f->a, 0, &f->a, BACKLOG);
+}
+
+static void
+frames_are_intact_whether_built_in_place_or_streamed(void **state)
+{
+	struct fixture *f = *state;
+
+	open_station(f, &f->a, 1);
+	open_station(f, &f->b, 1);
+	transfer(&f->a, 0, &f->b, 4 * BACKLOG);
+	assert_int_equal(f->b.skipped, 0);
+	assert_in_range(station_counter(&f->a, "port_tx_streamed"), 1, f->a.sent / 4 * 3);
+}
+
+/* Runs laps that take the given times, every third held up, and returns how many streamed. */
+static unsigned int
+run_laps(struct streaming *streaming, uint64_t in_place_ns, uint64_t streamed_ns)
+{
+	unsigned int streamed = 0;
+
+	for (unsigned int lap = 0; lap < LAPS; lap++) {
+		uint64_t lap_ns =
+			(streaming->on ? streamed_ns : in_place_ns) + (lap % 3 ? 0 : MSEC(5));
+
+		streamed += streaming->on;
+		streaming_count(streaming, STREAMING_LAP_BYTES, streaming->lap_start_ns + lap_ns);
+	}
+	return streamed;
+}
+
+static void
+streaming_is_used_only_while_it_is_clearly_faster(void **state)
+{
+	struct streaming streaming = { 0 };
+
+	(void)state;
+	assert_in_range(run_laps(&streaming, USEC(700), USEC(400)), LAPS * 9 / 10, LAPS);
+	assert_in_range(run_laps(&streaming, USEC(150), USEC(400)), 0, LAPS / 10);
+	assert_in_range(run_laps(&streaming, USEC(410), USEC(400)), 0, LAPS / 20);
 }
 
 static void
@@ -213,6 +253,8 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		PORT_TEST("local", a_range_gives_the_first_free_address_and_then_runs_out),
 		PORT_TEST("local", a_station_reaches_itself),
+		PORT_TEST("local", frames_are_intact_whether_built_in_place_or_streamed),
+		cmocka_unit_test(streaming_is_used_only_while_it_is_clearly_faster),
 		PORT_TEST("local", what_a_sender_sent_before_it_left_still_arrives),
 		PORT_TEST("local", a_slow_peer_loses_nothing_and_a_stopped_one_holds_nobody_up),
 		PORT_TEST("local", forty_stations_all_reach_each_other_though_none_keeps_up),
