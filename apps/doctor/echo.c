@@ -27,7 +27,7 @@ connect_to(const struct pinger *pinger, const struct spw_gid *peer, int ifindex)
 	struct sockaddr_in v4 = { .sin_family = AF_INET };
 	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_scope_id = (uint32_t)ifindex };
 	/* Never fragment, and ignore what the kernel has learnt about the path. */
-	int probe = pinger->ipv4 ? IP_PMTUDISC_PROBE : IPV6_PMTUDISC_PROBE;
+	int probe = IP_PMTUDISC_PROBE; /* the same value in both families */
 
 	memcpy(&v4.sin_addr, peer->raw + GID_IPV4_OFFSET, sizeof(v4.sin_addr));
 	memcpy(&v6.sin6_addr, peer, sizeof(*peer));

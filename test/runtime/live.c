@@ -67,7 +67,7 @@ live_close(struct live_host *host)
 {
 	spw_device_close(host->device);
 	free(host->memory);
-	*host = (struct live_host){ NULL };
+	*host = (struct live_host){ 0 };
 }
 
 struct spw_cq *
