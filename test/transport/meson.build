@@ -6,6 +6,6 @@ endforeach
 
 test('transport-random',
   executable('test_random', 'test_random.c',
-    'model/stream.c', 'model/oracle.c', 'model/schedule.c', 'model/script.c',
+    'model/age.c', 'model/oracle.c', 'model/schedule.c', 'model/script.c', 'model/stream.c',
     dependencies: support_dep),
   timeout: 600)

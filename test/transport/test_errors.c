@@ -342,6 +342,16 @@ host_that_starts_just_after_it_was_given_up_is_reached(struct story *s)
 }
 
 static void
+port_that_never_takes_a_frame_still_times_out(struct story *s)
+{
+	story_open(s);
+	s->a.attr.timeout = 12;
+	story_connect(s, &s->a, &s->b);
+	s->f->hosts[0].refuse_until_ns = NEVER;
+	gives_up(s);
+}
+
+static void
 timeout_of_zero_waits_for_ever(struct story *s)
 {
 	story_open(s);
@@ -387,6 +397,7 @@ main(int argc, char **argv)
 		SPRAYED_STORY(loss_among_congestion_marks_points_at_congestion),
 		STORY(nobody_at_the_address_is_a_prompt_error),
 		STORY(host_that_starts_just_after_it_was_given_up_is_reached),
+		STORY(port_that_never_takes_a_frame_still_times_out),
 		STORY(timeout_of_zero_waits_for_ever),
 	};
 

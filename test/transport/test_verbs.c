@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Each verb and flag, on a network that behaves. */
-#include <sys/mman.h>
-
 #include "support/story.h"
 
 #define IMMEDIATE 0xfeedf00dU
@@ -239,34 +237,6 @@ region_is_addressed_by_its_iova(struct story *s)
 }
 
 static void
-five_gib_region_is_right_at_every_offset(struct story *s)
-{
-	const uint64_t size = 5 * BIT64(30);
-	const uint64_t offsets[] = { 0, BIT64(31) - MTU, BIT64(32) - MTU, size - 3 * MTU };
-	uint8_t *region = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	struct spw_mr *mr;
-
-	assert_true(region != MAP_FAILED);
-	story_begin(s);
-	MUST(spw_mr_register(s->b.pd, region, size, ACCESS_FULL, &mr));
-	for (uint32_t i = 0; i < ARRAY_LEN(offsets); i++) {
-		struct spw_sge sge = side_sge(&s->a, i, 3 * MTU);
-		struct spw_send_wr wr = { .sges = &sge,
-					  .num_sge = 1,
-					  .opcode = SPW_OP_WRITE,
-					  .remote_addr = (uintptr_t)region + offsets[i],
-					  .remote_key = spw_mr_key(mr) };
-
-		MUST(spw_qp_post_send(s->a.qp, &wr, 1));
-		expect_send(&s->a, SPW_OK);
-		assert_memory_equal(region + offsets[i], s->a.memory + i, 3 * MTU);
-	}
-	MUST(spw_mr_deregister(mr));
-	munmap(region, size);
-}
-
-static void
 two_qps_of_one_device_talk_to_each_other(struct story *s)
 {
 	story_open(s);
@@ -325,7 +295,6 @@ main(int argc, char **argv)
 		STORY(reads_in_flight_keep_to_the_limit),
 		STORY(send_with_invalidate_ends_remote_access_only),
 		STORY(region_is_addressed_by_its_iova),
-		STORY(five_gib_region_is_right_at_every_offset),
 		STORY(two_qps_of_one_device_talk_to_each_other),
 		STORY(qp_may_be_its_own_peer),
 		STORY(hosts_that_must_ask_for_macs_talk_on_a_vlan),

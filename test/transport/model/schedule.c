@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "age.h"
 #include "stream.h"
 #include "util/rand.h"
 
@@ -148,6 +149,15 @@ open_side(struct world *w, unsigned int index)
 
 	side_open(side, w->f, index % HOSTS, NULL, &w->plan);
 	side->attr.send_psn = PSN_MASK - below(w, 100);
+}
+
+static void
+approach_the_wrap(struct world *w)
+{
+	uint32_t count = -below(w, w->shape.ops / 2);
+
+	for (unsigned int i = 0; i < w->side_count; i++)
+		age_qp(w->sides[i].qp, count);
 }
 
 static void
@@ -349,6 +359,8 @@ schedule_run(uint64_t seed, struct tally *tally)
 		fabric_start(w->f, i, &w->config[i]);
 	for (unsigned int i = 0; i < w->side_count; i++)
 		open_side(w, i);
+	if (w->mishap != RESTART)
+		approach_the_wrap(w);
 	play(w, tally);
 	if (w->mishap == RESTART) {
 		restart(w);
