@@ -28,10 +28,11 @@ CLEANUP_S = 15
 EXIT_SKIP = 77
 LOG_TAIL_LINES = 60
 
-# The first that matches a line counts: cmocka's TAP, or what test/lib.sh prints.
+# The first that matches a line counts: what test/lib.sh prints, or cmocka's TAP. cmocka falls
+# back to its plain format when a test clears the environment.
 VERDICTS = [
     ("skipped", re.compile(r"SKIP |(not )?ok \d+ .*# SKIP")),
-    ("passed", re.compile(r"PASS |ok \d+ ")),
+    ("passed", re.compile(r"PASS |ok \d+ |\[ +OK \] ")),
     ("failed", re.compile(r"FAIL |not ok \d+ ")),
 ]
 SANITIZER_OPTIONS = {
@@ -118,7 +119,7 @@ class Runner:
         status = process.poll()
         end_group(process)
         if status is None:
-            return f"timed out after {job.timeout_s:.0f} s"
+            return "stopped" if self.stopping.is_set() else f"timed out after {job.timeout_s:.0f} s"
         return status if status >= 0 else f"died on signal {-status}"
 
     def run_job(self, suite: str, job: Job) -> Counter[str]:
@@ -147,6 +148,8 @@ class Runner:
         print(f"{suite}:", flush=True)
         start = time.monotonic()
         counts: Counter[str] = Counter(failed=0 if jobs else 1)
+        # The likely longest first, so that none is left running alone at the end.
+        jobs = sorted(jobs, key=lambda job: -job.timeout_s)
         for parallel in (True, False):
             with ThreadPoolExecutor(AT_ONCE if parallel else 1) as pool:
                 batch = [job for job in jobs if job.parallel == parallel]
