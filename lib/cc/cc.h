@@ -18,6 +18,7 @@ struct cc_ops {
 			      uint64_t *wake_ns);
 	void (*on_send)(struct cc *cc, uint64_t bytes, uint64_t now_ns);
 	void (*on_feedback)(struct cc *cc, const struct feedback *feedback);
+	void (*on_probe)(struct cc *cc, uint64_t rtt_ns);
 	void (*on_loss)(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns);
 	void (*on_cnp)(struct cc *cc, uint64_t now_ns);
 };
@@ -62,6 +63,14 @@ cc_on_feedback(struct cc *cc, const struct feedback *feedback)
 {
 	if (cc->ops->on_feedback != NULL)
 		cc->ops->on_feedback(cc, feedback);
+}
+
+/* The round trip of a frame with no payload. */
+static inline void
+cc_on_probe(struct cc *cc, uint64_t rtt_ns)
+{
+	if (cc->ops->on_probe != NULL)
+		cc->ops->on_probe(cc, rtt_ns);
 }
 
 static inline void

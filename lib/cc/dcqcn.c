@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DCQCN (Zhu et al., SIGCOMM 2015): a rate that CNPs cut and that time and bytes sent restore. */
+/*
+ * DCQCN: a rate that CNPs cut and that time and bytes sent restore. It follows the common model of
+ * a NIC where that recovers sooner than the paper's rules: a run of CNPs lowers the target rate
+ * only once, and the timer alone reaches hyper increase.
+ */
 #include "cc/cc.h"
 
 #define ALPHA_GAIN	    (1.0F / 256)
 #define PERIOD_NS	    USEC(55)
 #define BYTE_COUNTER_BYTES  10000000
 #define FAST_RECOVERY_STEPS 5
+#define ADDITIVE_STEPS	    1
 #define ADDITIVE_STEP	    (40e6F / BPS_PER_BYTE_PER_NS)
 #define HYPER_STEP	    (200e6F / BPS_PER_BYTE_PER_NS)
 #define MIN_RATE	    (10e6F / BPS_PER_BYTE_PER_NS)
@@ -29,11 +34,11 @@ dcqcn_init(struct cc *cc, const struct cc_params *params)
 static void
 raise_rate(struct dcqcn *dcqcn)
 {
-	uint32_t fewer = min_u32(dcqcn->timer_events, dcqcn->byte_events);
+	uint32_t stage = max_u32(dcqcn->timer_events, dcqcn->byte_events);
 
-	if (fewer > FAST_RECOVERY_STEPS)
-		dcqcn->target_rate += HYPER_STEP * (float)(fewer - FAST_RECOVERY_STEPS);
-	else if (max_u32(dcqcn->timer_events, dcqcn->byte_events) > FAST_RECOVERY_STEPS)
+	if (stage > FAST_RECOVERY_STEPS + ADDITIVE_STEPS)
+		dcqcn->target_rate += HYPER_STEP;
+	else if (stage > FAST_RECOVERY_STEPS)
 		dcqcn->target_rate += ADDITIVE_STEP;
 	if (dcqcn->target_rate > dcqcn->line_rate)
 		dcqcn->target_rate = dcqcn->line_rate;
@@ -126,9 +131,11 @@ dcqcn_on_cnp(struct cc *cc, uint64_t now_ns)
 		if (dcqcn->line_rate < MIN_RATE)
 			dcqcn->line_rate = MIN_RATE;
 		dcqcn->current_rate = dcqcn->line_rate;
+		dcqcn->target_rate = dcqcn->line_rate;
 		dcqcn->limited = true;
 	}
-	dcqcn->target_rate = dcqcn->current_rate;
+	if (dcqcn->timer_events + dcqcn->byte_events > 0)
+		dcqcn->target_rate = dcqcn->current_rate;
 	dcqcn->current_rate *= 1 - dcqcn->alpha / 2;
 	if (dcqcn->current_rate < MIN_RATE)
 		dcqcn->current_rate = MIN_RATE;

@@ -14,6 +14,8 @@ struct feedback {
 	uint64_t inflight_bytes; /* before these left it */
 	uint32_t bytes;		 /* newly confirmed; zero if only the timing and mark are news */
 	uint32_t packets;
+	/* The data's trip alone, plus an unknown constant, modulo 2^32; zero if unknown. */
+	uint32_t transit_ns;
 	bool marked;
 };
 

@@ -1,139 +1,337 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The hybrid controller: a window steered by queueing delay, marks and loss. */
+/*
+ * The hybrid controller: a window steered towards a queueing delay that is higher the smaller the
+ * flow's share of its link. Flows that see one queue can all be on target only at equal rates.
+ * docs/congestion.md gives the reasoning. A unit is the wire time of a full packet.
+ */
+#include "cc/arithmetic.h"
 #include "cc/cc.h"
 
-#define ASSUMED_RTT_NS		 12000.0F
-#define UNKNOWN_LINK_UNIT_NS	 100000.0F
-#define UNKNOWN_LINK_PACKETS	 64
-#define TARGET_UNITS		 20
-#define TARGET_UNITS_PER_HALVING 6
-#define GAIN			 0.5F
-#define MAX_CUT			 0.5F
-#define PACED_PACKETS		 8
-#define MIN_WINDOW_PACKETS	 (1.0F / 64)
-#define MAX_WINDOW_BYTES	 1e9F
+#define TARGET_UNITS		 32
+#define TARGET_UNITS_PER_HALVING 11
+/* A link of unknown speed gets the target of a slow one, which the jitter of hosts stays under. */
+#define UNKNOWN_LINK_UNIT_NS	   100000.0F
+#define UNKNOWN_LINK_PACKETS	   64
+#define UNKNOWN_LINK_LEAST_PACKETS 2
 
-static inline float
-min_f(float a, float b)
+#define LEAST_PACKETS	 (1.0F / 128)
+#define PACED_PACKETS	 8
+#define MAX_WINDOW_BYTES 1e9F
+/* The window grows only while this much of it is in use. */
+#define USED_SHARE 0.67F
+
+/* The share of the error that one round trip corrects, and the most that it changes the window. */
+#define GAIN	   0.5F
+#define MAX_GROWTH 0.5F
+#define MAX_CUT	   0.5F
+/* The same for a flow with under a packet in flight, whose rounds are its gaps between packets. */
+#define SPARSE_GAIN	  0.7F
+#define SPARSE_ROUND_RTTS 3
+
+/* After a window under this share of the lowest target, growth quickens with each further one. */
+#define CALM_SHARE   0.4F
+#define CALM_PACKETS 16
+
+#define LOSS_PACKETS 256
+#define LOSS_CUT     0.3F
+/* Less than this cannot have overflowed a buffer. */
+#define LEAST_BUFFER_UNITS 4
+/* Steady loss above this, near the deepest queue seen, means that the buffer ends there. */
+#define OVERFLOW_LOSS	   0.04F
+#define OVERFLOW_DEPTH	   0.4F
+#define AMPLE_BUFFER_UNITS 112
+#define LEAST_HEADROOM	   0.1F
+#define HEADROOM_PER_RTT   0.001F
+/* Losing this share of a window is a collapse; with a queue on every path, half as much is. */
+#define COLLAPSE_SHARE	 0.6F
+#define COLLAPSE_PACKETS 4
+#define RECOVERY_RTTS	 6
+
+/* So long at the least window, with no mark, is not a queue: the route has become longer. */
+#define REROUTED_SAMPLES 32
+
+static bool
+link_known(const struct hybrid *hybrid)
 {
-	return a < b ? a : b;
+	return hybrid->link_rate > 0;
 }
 
-static inline float
-max_f(float a, float b)
+static float
+least_window(const struct hybrid *hybrid)
 {
-	return a > b ? a : b;
+	return hybrid->packet_bytes *
+	       (link_known(hybrid) ? LEAST_PACKETS : UNKNOWN_LINK_LEAST_PACKETS);
 }
 
 static void
 set_window(struct cc *cc, float window)
 {
-	struct hybrid *h = &cc->hybrid;
-	float least = h->packet_bytes * (h->link_rate > 0 ? MIN_WINDOW_PACKETS : 2);
-
-	h->window = min_f(max_f(window, least), MAX_WINDOW_BYTES);
-	cc->window_bytes = (uint32_t)h->window;
+	cc->hybrid.window = clamp_f(window, least_window(&cc->hybrid), MAX_WINDOW_BYTES);
+	cc->window_bytes = (uint32_t)cc->hybrid.window;
 }
 
 static void
 hybrid_init(struct cc *cc, const struct cc_params *params)
 {
-	struct hybrid *h = &cc->hybrid;
+	struct hybrid *hybrid = &cc->hybrid;
 
-	*h = (struct hybrid){
+	*hybrid = (struct hybrid){
+		.gauge.unit_ns = UNKNOWN_LINK_UNIT_NS,
 		.link_rate = (float)params->link_bps / BPS_PER_BYTE_PER_NS,
 		.packet_bytes = (float)(params->mtu + CC_PACKET_OVERHEAD),
-		.unit_ns = UNKNOWN_LINK_UNIT_NS,
 		.rtt_ns = ASSUMED_RTT_NS,
+		.headroom = 1,
+		.opening = true,
+		.pulled = params->pulled,
 	};
-	if (h->link_rate == 0) {
-		set_window(cc, UNKNOWN_LINK_PACKETS * h->packet_bytes);
+	if (!link_known(hybrid)) {
+		set_window(cc, UNKNOWN_LINK_PACKETS * hybrid->packet_bytes);
 		return;
 	}
-	h->unit_ns = h->packet_bytes / h->link_rate;
-	set_window(cc, max_f(h->link_rate * ASSUMED_RTT_NS, PACED_PACKETS * h->packet_bytes));
+	hybrid->gauge.unit_ns = hybrid->packet_bytes / hybrid->link_rate;
+	set_window(cc,
+		   max_f(hybrid->link_rate * ASSUMED_RTT_NS, PACED_PACKETS * hybrid->packet_bytes));
 }
 
+/* Larger windows are clocked well enough by their ACKs. */
 static bool
-paced(const struct hybrid *h)
+paced(const struct hybrid *hybrid)
 {
-	return h->link_rate > 0 && h->window < PACED_PACKETS * h->packet_bytes;
+	return link_known(hybrid) && hybrid->window < PACED_PACKETS * hybrid->packet_bytes;
 }
 
 static uint64_t
 hybrid_allowance(struct cc *cc, uint64_t inflight_bytes, uint64_t now_ns, uint64_t *wake_ns)
 {
-	struct hybrid *h = &cc->hybrid;
+	struct hybrid *hybrid = &cc->hybrid;
 
-	if (!paced(h))
+	if (!paced(hybrid))
 		return excess_u64(cc->window_bytes, inflight_bytes);
-	if ((float)inflight_bytes >= h->window + h->packet_bytes)
+	if ((float)inflight_bytes >= hybrid->window + hybrid->packet_bytes)
 		return 0;
-	return pacer_allowance(&h->pacer, h->window / h->rtt_ns, now_ns, wake_ns);
+	return pacer_allowance(&hybrid->pacer, hybrid->window / hybrid->rtt_ns, now_ns, wake_ns);
 }
 
 static void
 hybrid_on_send(struct cc *cc, uint64_t bytes, uint64_t now_ns)
 {
-	struct hybrid *h = &cc->hybrid;
+	struct hybrid *hybrid = &cc->hybrid;
 
-	if (paced(h))
-		pacer_charge(&h->pacer, h->window / h->rtt_ns, bytes, now_ns);
+	if (paced(hybrid))
+		pacer_charge(&hybrid->pacer, hybrid->window / hybrid->rtt_ns, bytes, now_ns);
 }
 
 static float
-target_ns(const struct hybrid *h)
+lowest_target_ns(const struct hybrid *hybrid)
 {
-	float halvings = 0;
+	/* With no link speed to scale it by, only marks can say that the target is too high. */
+	float scale =
+		link_known(hybrid) ? hybrid->headroom : hybrid->headroom * (1 - hybrid->alpha);
 
-	if (h->link_rate > 0)
-		halvings = max_f(__builtin_log2f(h->link_rate * h->rtt_ns / h->window), 0);
-	return h->unit_ns * (TARGET_UNITS + TARGET_UNITS_PER_HALVING * halvings);
+	return scale * hybrid->gauge.unit_ns * TARGET_UNITS;
+}
+
+static float
+target_ns(const struct hybrid *hybrid)
+{
+	float halvings = rough_log2(max_f(hybrid->link_rate * hybrid->rtt_ns / hybrid->window, 1));
+
+	return lowest_target_ns(hybrid) * (1 + halvings * TARGET_UNITS_PER_HALVING / TARGET_UNITS);
+}
+
+/* Whether a larger window would send any more. */
+static bool
+may_grow(const struct hybrid *hybrid, const struct feedback *feedback)
+{
+	/* READs that wait their turn at the responder are in flight without being on the wire. */
+	if (hybrid->pulled && (float)feedback->host_ns > lowest_target_ns(hybrid) / 2)
+		return false;
+	return (float)feedback->inflight_bytes >= USED_SHARE * hybrid->window;
+}
+
+/* Returns for how many windows the path has had no queue to speak of. */
+static float
+note_calm(struct hybrid *hybrid, float bytes)
+{
+	if (hybrid->gauge.delay_ns >= CALM_SHARE * lowest_target_ns(hybrid)) {
+		hybrid->calm_bytes = 0;
+		hybrid->opening = false;
+		return 0;
+	}
+	hybrid->calm_bytes += bytes;
+	return hybrid->calm_bytes / max_f(hybrid->window, CALM_PACKETS * hybrid->packet_bytes);
+}
+
+/* After a collapse, the first flows back must not take the room of those that are still waiting. */
+static bool
+recovering(const struct hybrid *hybrid, uint64_t now_ns)
+{
+	const struct episode *episode = &hybrid->episode;
+
+	return episode->collapsed &&
+	       (float)excess_u64(now_ns, episode->end_ns) < RECOVERY_RTTS * episode->full_ns;
+}
+
+static void
+steer_window(struct cc *cc, const struct feedback *feedback, float bytes)
+{
+	struct hybrid *hybrid = &cc->hybrid;
+	float calm_windows = note_calm(hybrid, bytes);
+	/* An unmarked queue may already be draining, so it is cut for more slowly. */
+	float change = clamp_f(GAIN * (target_ns(hybrid) - hybrid->gauge.delay_ns) / hybrid->rtt_ns,
+			       -MAX_CUT * (1 + hybrid->alpha) / 2, MAX_GROWTH);
+
+	if (change > 0 && !may_grow(hybrid, feedback))
+		return;
+	if (calm_windows >= 1)
+		change = min_f(change * calm_windows, 1);
+	if (change > 0 && recovering(hybrid, feedback->now_ns))
+		change = min_f(change, hybrid->rtt_ns / hybrid->episode.full_ns);
+	set_window(cc, hybrid->window + bytes * change);
+	if (hybrid->opening && hybrid->calm_bytes >= hybrid->window / 2) {
+		/* Half a window has crossed freely, and has measured what the path holds. */
+		hybrid->opening = false;
+		set_window(cc, max_f(hybrid->window,
+				     hybrid->link_rate * gauge_base_ns(&hybrid->gauge)));
+	}
+}
+
+/*
+ * A flow that hears once in many round trips would overshoot if it reacted as strongly as one that
+ * hears all the time. So it steers the gap between its packets, by the error and by the trend.
+ */
+static void
+steer_gap(struct cc *cc, float earlier_rtt_ns)
+{
+	struct hybrid *hybrid = &cc->hybrid;
+	float gap_ns = earlier_rtt_ns * hybrid->packet_bytes / hybrid->window;
+
+	set_window(cc, hybrid->packet_bytes * hybrid->rtt_ns / gap_ns);
+
+	float error_ns = SPARSE_GAIN * (target_ns(hybrid) - hybrid->gauge.delay_ns) -
+			 (hybrid->rtt_ns - earlier_rtt_ns);
+	float change = error_ns / min_f(gap_ns, SPARSE_ROUND_RTTS * hybrid->rtt_ns);
+
+	hybrid->calm_bytes = 0;
+	set_window(cc, hybrid->window * (1 + clamp_f(change, -MAX_CUT, MAX_GROWTH)));
+}
+
+static void
+check_reroute(struct hybrid *hybrid, bool marked)
+{
+	bool starved = !marked && hybrid->window <= least_window(hybrid);
+
+	hybrid->starved_samples = starved ? hybrid->starved_samples + 1 : 0;
+	if (UNLIKELY(hybrid->starved_samples == REROUTED_SAMPLES))
+		hybrid->gauge = (struct gauge){ .unit_ns = hybrid->gauge.unit_ns };
+}
+
+static float
+headroom_for(const struct hybrid *hybrid, float buffer_ns)
+{
+	return clamp_f(buffer_ns / (AMPLE_BUFFER_UNITS * hybrid->gauge.unit_ns), LEAST_HEADROOM, 1);
 }
 
 static void
 hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 {
-	struct hybrid *h = &cc->hybrid;
+	struct hybrid *hybrid = &cc->hybrid;
 
+	hybrid->loss = blend(hybrid->loss, 0, (float)feedback->packets / LOSS_PACKETS);
 	if (feedback->rtt_ns == 0)
 		return;
 
-	bool marked = feedback->marked || feedback->now_ns < h->cnp_until_ns;
-	float bytes = min_f((float)feedback->bytes, h->window);
-	float share = bytes / h->window;
-	float rtt_ns = (float)feedback->rtt_ns;
-	float network_ns = (float)excess_u64(feedback->rtt_ns, feedback->host_ns);
+	bool marked = feedback->marked || feedback->now_ns < hybrid->cnp_until_ns;
+	float rounds = (float)feedback->bytes / hybrid->window;
+	float share = min_f(rounds, 1);
+	float earlier_rtt_ns = hybrid->rtt_ns;
 
-	if (h->base_ns == 0 || network_ns < h->base_ns)
-		h->base_ns = max_f(network_ns, 1);
+	if (UNLIKELY(!hybrid->gauge.sampled) && !hybrid->episode.collapsed)
+		hybrid->rtt_ns = (float)feedback->rtt_ns;
 
-	float delay_ns = network_ns - h->base_ns;
+	float queued_ns = gauge_sample(&hybrid->gauge, feedback, marked, share);
 
-	h->rtt_ns += min_f(2 * share, 1) * (rtt_ns - h->rtt_ns);
-	h->alpha += share / 2 * ((float)marked - h->alpha);
-	h->delay_ns +=
-		min_f(share * (delay_ns < h->delay_ns ? 8 : 2), 1) * (delay_ns - h->delay_ns);
-
-	float target = target_ns(h);
-	float change = max_f(GAIN * (target - h->delay_ns) / h->rtt_ns, -MAX_CUT);
-
-	h->calm_bytes = !marked && delay_ns < target / 4 ? h->calm_bytes + bytes : 0;
-	if (h->calm_bytes >= h->window)
-		change = 1;
-	if (change > 0 && 2 * (float)feedback->inflight_bytes < h->window)
+	if (UNLIKELY(hybrid->headroom < 1))
+		hybrid->headroom = clamp_f(hybrid->headroom * (1 + HEADROOM_PER_RTT * rounds),
+					   headroom_for(hybrid, queued_ns), 1);
+	/* The survivors of a collapse tell of a queue that has been answered already. */
+	if (UNLIKELY(hybrid->episode.collapsed) && feedback->sent_ns < hybrid->episode.end_ns) {
+		hybrid->gauge.delay_ns = 0;
 		return;
-	set_window(cc, h->window + bytes * min_f(change, 1));
+	}
+	if (feedback->bytes == 0)
+		return;
+	hybrid->rtt_ns = blend(hybrid->rtt_ns, (float)feedback->rtt_ns, 2 * share);
+	hybrid->alpha = blend(hybrid->alpha, marked, share / 2);
+	if (hybrid->window < hybrid->packet_bytes)
+		steer_gap(cc, earlier_rtt_ns);
+	else
+		steer_window(cc, feedback, share * hybrid->window);
+	check_reroute(hybrid, marked);
 }
 
 static void
+hybrid_on_probe(struct cc *cc, uint64_t rtt_ns)
+{
+	/* On a link of unknown speed, there is no telling how much longer data would take. */
+	if (link_known(&cc->hybrid))
+		gauge_probe(&cc->hybrid.gauge, rtt_ns);
+}
+
+/* Starts afresh at the rate that got through. Over all the flows, that sums to the bottleneck's. */
+static void
+collapse(struct cc *cc, uint64_t sent_ns, uint64_t now_ns)
+{
+	struct hybrid *hybrid = &cc->hybrid;
+	struct gauge *gauge = &hybrid->gauge;
+	struct episode *episode = &hybrid->episode;
+
+	if (!episode->collapsed) {
+		episode->collapsed = true;
+		episode->end_ns = now_ns;
+		gauge_doubt(gauge);
+	}
+
+	float delivered = max_f(episode->window - episode->lost_bytes, hybrid->packet_bytes);
+	float empty_ns = gauge->least_ns > 0 ? gauge->least_ns + gauge->host_ns : ASSUMED_RTT_NS;
+	float full_ns =
+		gauge->sampled ? empty_ns + gauge->peak_ns : (float)excess_u64(now_ns, sent_ns);
+
+	hybrid->rtt_ns = empty_ns;
+	episode->full_ns = max_f(full_ns, empty_ns);
+	gauge->delay_ns = 0;
+	set_window(cc, delivered * empty_ns / episode->full_ns);
+}
+
+/* Loss with no queue behind it is random, or one bad path, and no reason to slow down. */
+static void
 hybrid_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns)
 {
-	struct hybrid *h = &cc->hybrid;
+	struct hybrid *hybrid = &cc->hybrid;
+	const struct gauge *gauge = &hybrid->gauge;
+	struct episode *episode = &hybrid->episode;
+	bool deep = gauge->peak_ns > LEAST_BUFFER_UNITS * gauge->unit_ns;
+	bool congested = deep && gauge->delay_ns > target_ns(hybrid) / 2;
 
-	(void)sent_ns;
-	(void)now_ns;
-	set_window(cc, h->window - min_f((float)bytes, h->window * MAX_CUT));
+	if (sent_ns >= episode->end_ns)
+		*episode = (struct episode){ .end_ns = now_ns, .window = hybrid->window };
+	episode->lost_bytes += (float)bytes;
+	hybrid->loss = blend(hybrid->loss, 1, 1.0F / LOSS_PACKETS);
+	if (deep && hybrid->loss > OVERFLOW_LOSS &&
+	    gauge->delay_ns > OVERFLOW_DEPTH * gauge->peak_ns)
+		hybrid->headroom = headroom_for(hybrid, gauge->peak_ns);
+
+	float ruinous_bytes = max_f(episode->window * COLLAPSE_SHARE / (congested ? 2 : 1),
+				    COLLAPSE_PACKETS * hybrid->packet_bytes);
+
+	if (episode->collapsed || episode->lost_bytes > ruinous_bytes)
+		collapse(cc, sent_ns, now_ns);
+	else if (congested)
+		set_window(cc, hybrid->window - min_f((float)bytes, LOSS_CUT * hybrid->window));
+	else
+		return;
+	hybrid->calm_bytes = 0;
+	hybrid->opening = false;
 }
 
 static void
@@ -147,6 +345,7 @@ const struct cc_ops hybrid_ops = {
 	.allowance = hybrid_allowance,
 	.on_send = hybrid_on_send,
 	.on_feedback = hybrid_on_feedback,
+	.on_probe = hybrid_on_probe,
 	.on_loss = hybrid_on_loss,
 	.on_cnp = hybrid_on_cnp,
 };

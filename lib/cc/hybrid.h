@@ -3,20 +3,34 @@
 #ifndef SPW_CC_HYBRID_H
 #define SPW_CC_HYBRID_H
 
+#include "cc/gauge.h"
 #include "cc/pacer.h"
+
+/* The losses among the packets that were in flight together. */
+struct episode {
+	uint64_t end_ns; /* it covers what was sent before this */
+	float window;
+	float lost_bytes;
+	float full_ns;	/* if it collapsed, the round trip through the full queue */
+	bool collapsed; /* so much was lost that the window started afresh */
+};
 
 struct hybrid {
 	struct pacer pacer;
+	struct gauge gauge;
+	struct episode episode;
 	uint64_t cnp_until_ns; /* feedback before this counts as marked */
 	float link_rate;       /* bytes per nanosecond; zero if unknown */
 	float packet_bytes;
-	float unit_ns; /* queueing targets are multiples of this */
 	float window;
-	float base_ns; /* the round trip with empty queues; zero before the first sample */
 	float rtt_ns;
-	float delay_ns;	  /* queueing that every path has in common */
 	float alpha;	  /* the marked share of recent packets */
+	float loss;	  /* the lost share */
+	float headroom;	  /* scales the target down to fit shallow buffers */
 	float calm_bytes; /* confirmed since the last sign of a queue */
+	uint8_t starved_samples;
+	bool opening; /* it has seen neither a queue nor half a window confirmed */
+	bool pulled;
 };
 
 #endif

@@ -16,7 +16,7 @@ struct cc_params {
 	enum cc_kind kind;
 	uint64_t link_bps; /* zero if unknown */
 	uint32_t mtu;
-	bool sprayed; /* marks come as feedback, not as CNPs */
+	bool pulled; /* it runs at the receiver, which asks for the data */
 	uint64_t seed;
 };
 

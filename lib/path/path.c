@@ -2,11 +2,22 @@
 /* Reuses the paths that deliver promptly, rests the congested, retires and probes the silent. */
 #include "path/path.h"
 
+#include "cc/arithmetic.h"
 #include "util/rand.h"
 #include "wire/packet.h"
 
-#define SOURCE_PORTS	(UINT16_MAX + 1 - ROCE_SOURCE_PORT_BASE)
-#define EXPLORE_GAP	32
+#define SOURCE_PORTS (UINT16_MAX + 1 - ROCE_SOURCE_PORT_BASE)
+/* One packet in so many tries the next path in turn, whatever is waiting to be reused. */
+#define EXPLORE_GAP 16
+/* The share of a path's excess queue that moves elsewhere in a round trip. Near 1, it oscillates.
+ */
+#define BALANCE_GAIN	0.6F
+#define TYPICAL_SAMPLES 16
+/* A longer backlog would act on old news. */
+#define MAX_WAITING 8
+/* With none waiting, the latest good paths are gone through again, if there are enough. */
+#define MIN_REPLAY	4
+#define MAX_REPLAY	32
 #define RETIRING_LOSSES 2
 #define CONGESTED_REST	1
 #define LOSS_REST	2
@@ -66,21 +77,28 @@ probe(struct path_set *set)
 }
 
 uint8_t
-path_pick(struct path_set *set, uint64_t now_ns)
+path_pick(struct path_set *set)
 {
-	(void)now_ns;
+	uint8_t slot;
+
 	if (UNLIKELY(set->retired > 0) && --set->until_probe == 0)
 		return probe(set);
-	if (set->reuse_count == 0)
+	if (set->reuse_waiting > 0) {
+		set->reuse_waiting--;
+		slot = set->reuse_next++;
+	} else if (set->reuse_filled >= MIN_REPLAY) {
+		set->replay = set->replay < set->reuse_filled ? set->replay + 1 : 1;
+		slot = set->reuse_next - set->replay;
+	} else {
 		return explore(set);
-
-	uint8_t path = set->reuse[set->reuse_head++ % PATH_REUSE_SLOTS];
-
-	set->reuse_count--;
+	}
 	if (UNLIKELY(--set->until_explore == 0)) {
 		set->until_explore = EXPLORE_GAP;
 		return explore(set);
 	}
+
+	uint8_t path = set->reuse[slot % PATH_REUSE_SLOTS];
+
 	return LIKELY(set->paths[path].losses == 0) ? path : explore(set);
 }
 
@@ -88,6 +106,35 @@ uint16_t
 path_entropy(const struct path_set *set, uint8_t path)
 {
 	return (uint16_t)(set->first_port + path);
+}
+
+/*
+ * How many packets, from 0 to 2, should follow one that was delivered. Paths are judged against
+ * each other, so a queue that all of them share moves nothing.
+ */
+static float
+successors(struct path_set *set, const struct feedback *feedback)
+{
+	if (feedback->transit_ns == 0)
+		return 1;
+	if (UNLIKELY(set->typical_ns == 0))
+		set->typical_ns = feedback->transit_ns;
+
+	int32_t late_ns = (int32_t)(feedback->transit_ns - set->typical_ns);
+
+	set->typical_ns += (uint32_t)(late_ns / TYPICAL_SAMPLES);
+	return clamp_f(1 - BALANCE_GAIN * (float)late_ns / (float)feedback->rtt_ns, 0, 2);
+}
+
+static void
+queue_for_reuse(struct path_set *set, uint8_t path)
+{
+	set->reuse[(set->reuse_next + set->reuse_waiting) % PATH_REUSE_SLOTS] = path;
+	set->reuse_filled += set->reuse_filled < MAX_REPLAY;
+	if (set->reuse_waiting < MAX_WAITING)
+		set->reuse_waiting++;
+	else
+		set->reuse_next++;
 }
 
 void
@@ -104,22 +151,19 @@ path_on_feedback(struct path_set *set, uint8_t path, const struct feedback *feed
 		}
 		state->losses = 0;
 	}
-	if (feedback->marked) {
-		state->rest = CONGESTED_REST;
-		return;
-	}
-	state->rest = 0;
-	if (set->reuse_count == PATH_REUSE_SLOTS) {
-		set->reuse_head++;
-		set->reuse_count--;
-	}
-	set->reuse[(set->reuse_head + set->reuse_count++) % PATH_REUSE_SLOTS] = path;
+
+	float credit = set->credit + successors(set, feedback);
+	unsigned int reuses = (unsigned int)credit;
+
+	set->credit = credit - (float)reuses;
+	state->rest = reuses == 0 || feedback->marked ? CONGESTED_REST : 0;
+	while (reuses-- > 0)
+		queue_for_reuse(set, path);
 }
 
 void
-path_on_loss(struct path_set *set, uint8_t path, uint64_t now_ns)
+path_on_loss(struct path_set *set, uint8_t path)
 {
-	(void)now_ns;
 	if (is_retired(set, path))
 		return;
 	set->paths[path].rest = LOSS_REST;

@@ -7,7 +7,7 @@
 
 #define PATH_COUNT 256
 
-#define PATH_REUSE_SLOTS 128
+#define PATH_REUSE_SLOTS 64
 
 struct path_state {
 	uint8_t rest : 4;   /* turns that it will miss */
@@ -16,7 +16,8 @@ struct path_state {
 };
 
 struct path_set {
-	uint32_t typical_rtt_ns;
+	uint32_t typical_ns; /* the average trip over all paths; zero before the first */
+	float credit; /* the fraction of a reuse that is owed to the next path that delivers */
 	uint16_t first_port;
 	uint16_t used;
 	uint16_t retired;
@@ -25,21 +26,23 @@ struct path_set {
 	uint8_t until_explore;
 	uint8_t cursor;
 	uint8_t probe_cursor;
-	/* A queue of the paths that have just delivered a packet in good time. */
-	uint8_t reuse_head;
-	uint8_t reuse_count;
+	/* Paths that have delivered in good time: those waiting for reuse, after those reused. */
+	uint8_t reuse_next;
+	uint8_t reuse_waiting;
+	uint8_t reuse_filled;
+	uint8_t replay;
 	uint8_t reuse[PATH_REUSE_SLOTS];
 	struct path_state paths[PATH_COUNT];
 };
 
 void path_set_init(struct path_set *set, uint64_t seed);
 /* Called for every packet, so it must cost only a few nanoseconds; likewise path_on_feedback(). */
-uint8_t path_pick(struct path_set *set, uint64_t now_ns);
+uint8_t path_pick(struct path_set *set);
 uint16_t path_entropy(const struct path_set *set, uint8_t path);
 
 /* Once for each packet; `feedback` covers the run that it arrived in. */
 void path_on_feedback(struct path_set *set, uint8_t path, const struct feedback *feedback);
-void path_on_loss(struct path_set *set, uint8_t path, uint64_t now_ns);
+void path_on_loss(struct path_set *set, uint8_t path);
 
 enum path_health { PATH_UNUSED, PATH_ACTIVE, PATH_RESTING, PATH_RETIRED };
 

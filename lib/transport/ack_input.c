@@ -107,7 +107,8 @@ requester_take_ack(struct qp *qp, const struct packet *packet, uint64_t psn)
 
 /* The PSNs in `arrived` are those of a run that fall in one page. */
 static void
-take_arrivals(struct qp *qp, struct flight_page *page, uint64_t arrived, const struct sack_run *run)
+take_arrivals(struct qp *qp, struct flight_page *page, uint64_t arrived, const struct sack_run *run,
+	      uint32_t peer_ns)
 {
 	uint8_t attempt = run->flags & SPRAY_ATTEMPT_MASK;
 	struct feedback feedback = { .host_ns = run->host_ns, .marked = run->flags & RUN_MARKED };
@@ -126,16 +127,22 @@ take_arrivals(struct qp *qp, struct flight_page *page, uint64_t arrived, const s
 		}
 	}
 	if (UNLIKELY(mistaken))
-		loss_on_mistake(&qp->requester.flows[OUTBOUND].loss);
+		loss_on_mistake(&qp->requester.flows[OUTBOUND].loss, qp->shard->now_ns);
 	feedback.bytes = flights_confirm(qp, page, arrived);
-	if (LIKELY(timed != 0))
-		flights_feed(qp, page, timed, &feedback);
-	else
+	if (UNLIKELY(timed == 0)) {
 		requester_feed_untimed(qp, feedback.bytes);
+		return;
+	}
+	if (peer_ns != 0)
+		feedback.transit_ns =
+			peer_ns - run->host_ns -
+			(uint32_t)page->flights[PAGE_PSNS - 1 - __builtin_clzll(timed)].sent_ns;
+	flights_feed(qp, page, timed, &feedback);
 }
 
+/* `peer_ns` is the responder's clock when it sent the ACK, or zero. */
 static void
-take_run(struct qp *qp, const struct sack_run *run)
+take_run(struct qp *qp, const struct sack_run *run, uint32_t peer_ns)
 {
 	struct requester *requester = &qp->requester;
 	uint64_t first = requester->oldest_psn +
@@ -147,7 +154,8 @@ take_run(struct qp *qp, const struct sack_run *run)
 		struct flight_page *page = flight_page(requester, base);
 
 		if (page != NULL)
-			take_arrivals(qp, page, page_range(base, from, to) & ~page->inbound, run);
+			take_arrivals(qp, page, page_range(base, from, to) & ~page->inbound, run,
+				      peer_ns);
 	}
 }
 
@@ -180,7 +188,7 @@ take_echo(struct qp *qp, uint32_t echo)
 		excess_u64(requester->last_sent_ns, (uint32_t)requester->last_sent_ns - echo);
 
 	for (enum direction direction = OUTBOUND; direction < DIRECTIONS; direction++)
-		loss_on_echo(&requester->flows[direction].loss, sent_ns, qp->shard->now_ns);
+		flow_on_echo(&requester->flows[direction], sent_ns, qp->shard->now_ns);
 }
 
 static void
@@ -214,7 +222,7 @@ requester_take_sack(struct qp *qp, const struct packet *packet, uint64_t head)
 	for (unsigned int i = 0; i < sack.run_count; i++) {
 		struct sack_run run = sack_run_at(&sack, i);
 
-		take_run(qp, &run);
+		take_run(qp, &run, sack.flags & SACK_ECHO ? 0 : packet->offset);
 	}
 
 	uint32_t bytes = requester_note_executed(qp, head);

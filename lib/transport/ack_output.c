@@ -98,9 +98,10 @@ send_sack(struct qp *qp, uint8_t *frame)
 	(void)qp_send(qp, &(struct packet){
 				  .opcode = SERVICE_SPRAYED | OP_SACK,
 				  .psn = (uint32_t)responder->head_psn,
-				  .entropy = responder->ack_entropy,
+				  .entropy = qp_any_entropy(qp),
 				  .tag = spray_tag(responder->nonce, responder->head_psn),
-				  .offset = responder->echo_due ? responder->echo : 0,
+				  .offset = responder->echo_due ? responder->echo
+								: (uint32_t)qp->shard->now_ns,
 				  .aux = min_u32(qp->shard->config.port->rx_depth, SPRAY_AUX_MASK),
 				  .payload = payload,
 				  .payload_len = sack_bytes(&sack) });
@@ -120,7 +121,7 @@ send_plain(struct qp *qp, uint8_t syndrome)
 	(void)qp_send(qp, &(struct packet){ .opcode = format_service(responder->format) | OP_ACK,
 					    .psn = (uint32_t)psn,
 					    .entropy = responder->format == SPW_FORMAT_SPRAYED
-							       ? responder->ack_entropy
+							       ? qp_any_entropy(qp)
 							       : qp->entropy,
 					    .tag = spray_tag(responder->nonce, psn),
 					    .syndrome = syndrome,

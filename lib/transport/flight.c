@@ -62,6 +62,9 @@ flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed, struct fee
 	feedback->sent_ns = page->flights[last].sent_ns;
 	feedback->rtt_ns = max_u64(excess_u64(feedback->now_ns, feedback->sent_ns), 1);
 	feedback->host_ns += shard_input_wait_ns(qp->shard);
+	/* A response carries no clock, so its request's trip is counted too. */
+	if (flight_direction(page, last) == INBOUND)
+		feedback->transit_ns = (uint32_t)excess_u64(feedback->rtt_ns, feedback->host_ns);
 	feedback->inflight_bytes = flow->inflight_bytes + feedback->bytes;
 	loss_on_arrival(&flow->loss, feedback->sent_ns, feedback->now_ns);
 	cc_on_feedback(&flow->cc, feedback);
@@ -170,7 +173,7 @@ flights_give_up(struct qp *qp, uint64_t psn)
 		flights_rewind(qp, psn);
 		return;
 	}
-	path_on_loss(&flow->paths, flight->path, qp->shard->now_ns);
+	path_on_loss(&flow->paths, flight->path);
 	flights_repeat(qp, page, psn_bit(psn));
 }
 

@@ -5,6 +5,9 @@
 /* On a wire, quick feedback is worth its bytes. Between processes, every frame costs CPU time. */
 #define WIRE_BATCH     4
 #define SOFTWARE_BATCH 16
+/* The responses to one request share its path, and would queue behind each other. */
+#define WIRE_READ_BATCH 1
+#define AMPLE_BATCHES	3
 
 /* A window is spread over at least this many READ requests, and so as many paths. */
 #define READS_PER_WINDOW 4
@@ -12,9 +15,23 @@
 void
 flow_init(struct flow *flow, const struct cc_params *params)
 {
-	*flow = (struct flow){ .batch = params->link_bps != 0 ? WIRE_BATCH : SOFTWARE_BATCH };
+	uint32_t batch = params->pulled ? WIRE_READ_BATCH : WIRE_BATCH;
+
+	if (params->link_bps == 0)
+		batch = SOFTWARE_BATCH;
+	*flow = (struct flow){
+		.batch = batch,
+		.ample_window_bytes = AMPLE_BATCHES * batch * (params->mtu + CC_PACKET_OVERHEAD),
+	};
 	cc_init(&flow->cc, params);
 	path_set_init(&flow->paths, params->seed);
+}
+
+void
+flow_on_echo(struct flow *flow, uint64_t sent_ns, uint64_t now_ns)
+{
+	loss_on_echo(&flow->loss, sent_ns, now_ns);
+	cc_on_probe(&flow->cc, excess_u64(now_ns, sent_ns));
 }
 
 uint32_t

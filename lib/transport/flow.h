@@ -15,15 +15,24 @@ struct flow {
 	struct loss loss;
 	struct cc cc;
 	uint32_t batch; /* the most packets for one ACK, or for one sprayed READ request */
+	uint32_t ample_window_bytes; /* from here up, an ACK for each batch keeps it moving */
 	struct path_set paths;
 };
 
 void flow_init(struct flow *flow, const struct cc_params *params);
 
-/* How many more bytes may be in flight before the flow has to wait for feedback. */
+/* A probe sent at `sent_ns` has been answered. */
+void flow_on_echo(struct flow *flow, uint64_t sent_ns, uint64_t now_ns);
+
+/*
+ * How many more bytes may be in flight before the flow has to ask for feedback. A large window
+ * never does: it would come to ask with every packet, and the ACKs would take 3% of the way back.
+ */
 static inline uint64_t
 flow_window_room(const struct flow *flow)
 {
+	if (flow->cc.window_bytes >= flow->ample_window_bytes)
+		return UINT64_MAX;
 	return excess_u64(flow->cc.window_bytes, flow->inflight_bytes);
 }
 

@@ -4,9 +4,9 @@
 
 #define MIN_ALLOWANCE_NS    USEC(10)
 #define MAX_SLIP_NS	    MSEC(50)
-#define MIN_PROBE_WAIT_NS   USEC(25)
-#define FIRST_PROBE_WAIT_NS USEC(100)
-#define DECAY_PERIOD_RTTS   64
+#define MIN_PROBE_WAIT_NS   USEC(20)
+#define FIRST_PROBE_WAIT_NS USEC(50)
+#define DECAY_PERIOD_RTTS   128
 
 void
 loss_on_echo(struct loss *loss, uint64_t sent_ns, uint64_t now_ns)
@@ -17,37 +17,58 @@ loss_on_echo(struct loss *loss, uint64_t sent_ns, uint64_t now_ns)
 	}
 }
 
+/*
+ * A process that loses its core makes a few packets very late, once. So the allowance grows only
+ * by half in a round trip, and it takes lasting reordering to make it large.
+ */
+static void
+note_slip(struct loss *loss, uint64_t slip_ns, uint64_t now_ns)
+{
+	if (slip_ns <= loss->slip_ns)
+		return;
+	if (now_ns >= loss->round_end_ns) {
+		loss->slip_limit_ns =
+			clamp_u64(3 * loss->slip_ns / 2,
+				  2 * max_u64(loss->least_rtt_ns, MIN_ALLOWANCE_NS), MAX_SLIP_NS);
+		loss->round_end_ns = now_ns + loss->smooth_rtt_ns;
+	}
+	loss->slip_ns = max_u64(loss->slip_ns, min_u64(slip_ns, loss->slip_limit_ns));
+}
+
+static uint64_t
+smoothed(uint64_t average, uint64_t sample)
+{
+	return max_u64(average == 0 ? sample : (7 * average + sample) / 8, 1);
+}
+
 void
 loss_on_arrival(struct loss *loss, uint64_t sent_ns, uint64_t now_ns)
 {
-	uint64_t rtt_ns = max_u64(excess_u64(now_ns, sent_ns), 1);
+	uint64_t rtt_ns = excess_u64(now_ns, sent_ns);
 
-	if (loss->smooth_rtt_ns == 0)
-		loss->smooth_rtt_ns = rtt_ns;
-	loss->smooth_rtt_ns = max_u64((7 * loss->smooth_rtt_ns + rtt_ns) / 8, 1);
+	loss->smooth_rtt_ns = smoothed(loss->smooth_rtt_ns, rtt_ns);
+	if (loss->least_rtt_ns == 0 || rtt_ns < loss->least_rtt_ns)
+		loss->least_rtt_ns = rtt_ns;
 	if (now_ns >= loss->decay_at_ns) {
 		loss->slip_ns -= loss->slip_ns / 4;
-		loss->decay_at_ns = now_ns + DECAY_PERIOD_RTTS * loss->smooth_rtt_ns;
+		loss->decay_at_ns =
+			now_ns + DECAY_PERIOD_RTTS * max_u64(loss->least_rtt_ns, MIN_ALLOWANCE_NS);
 	}
 	if (sent_ns < loss->newest_sent_ns)
-		loss->slip_ns = clamp_u64(excess_u64(rtt_ns, loss->newest_rtt_ns), loss->slip_ns,
-					  MAX_SLIP_NS);
+		note_slip(loss, excess_u64(rtt_ns, loss->newest_rtt_ns), now_ns);
 	loss_on_echo(loss, sent_ns, now_ns);
 }
 
 void
-loss_on_mistake(struct loss *loss)
+loss_on_mistake(struct loss *loss, uint64_t now_ns)
 {
-	/* Bounded by the round trip, since one stall can cause many mistakes at once. */
-	loss->slip_ns =
-		max_u64(loss->slip_ns, min_u64(loss_allowance_ns(loss),
-					       min_u64(2 * loss->smooth_rtt_ns, MAX_SLIP_NS)));
+	note_slip(loss, NEVER, now_ns);
 }
 
 uint64_t
 loss_allowance_ns(const struct loss *loss)
 {
-	return max_u64(max_u64(loss->smooth_rtt_ns, MIN_ALLOWANCE_NS), 3 * loss->slip_ns / 2);
+	return max_u64(max_u64(loss->smooth_rtt_ns / 4, MIN_ALLOWANCE_NS), 3 * loss->slip_ns / 2);
 }
 
 uint64_t
@@ -55,5 +76,5 @@ loss_probe_wait_ns(const struct loss *loss)
 {
 	if (loss->smooth_rtt_ns == 0)
 		return FIRST_PROBE_WAIT_NS;
-	return max_u64(2 * loss->smooth_rtt_ns, MIN_PROBE_WAIT_NS);
+	return max_u64(loss->smooth_rtt_ns + loss->least_rtt_ns, MIN_PROBE_WAIT_NS);
 }

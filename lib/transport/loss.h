@@ -10,6 +10,9 @@ struct loss {
 	uint64_t newest_rtt_ns;
 	uint64_t smooth_rtt_ns; /* with the time spent in hosts; zero before the first sample */
 	uint64_t slip_ns;	/* how much longer than a later packet one has lately taken */
+	uint64_t least_rtt_ns;
+	uint64_t slip_limit_ns; /* until round_end_ns */
+	uint64_t round_end_ns;
 	uint64_t decay_at_ns;
 };
 
@@ -18,7 +21,7 @@ void loss_on_arrival(struct loss *loss, uint64_t sent_ns, uint64_t now_ns);
 /* The same for a probe, which says nothing of how long data takes. */
 void loss_on_echo(struct loss *loss, uint64_t sent_ns, uint64_t now_ns);
 /* A packet that had been given up arrived after all. */
-void loss_on_mistake(struct loss *loss);
+void loss_on_mistake(struct loss *loss, uint64_t now_ns);
 
 /* How long a packet may trail one sent after it. */
 uint64_t loss_allowance_ns(const struct loss *loss);

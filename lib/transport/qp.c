@@ -150,10 +150,16 @@ qp_configure(struct qp *qp, bool spray, enum cc_kind cc)
 	qp->cc = cc;
 }
 
+uint16_t
+qp_any_entropy(struct qp *qp)
+{
+	return (uint16_t)rand_next(&qp->shard->rand) | ROCE_SOURCE_PORT_BASE;
+}
+
 void
 qp_new_entropy(struct qp *qp)
 {
-	qp->entropy = (uint16_t)rand_next(&qp->shard->rand) | ROCE_SOURCE_PORT_BASE;
+	qp->entropy = qp_any_entropy(qp);
 }
 
 enum neighbour_state

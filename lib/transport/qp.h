@@ -134,6 +134,8 @@ void qp_fail(struct qp *qp, struct failure failure, enum spw_event_type event);
 /* Looks the next hop up, if it is not yet known or `afresh`. */
 enum neighbour_state qp_resolve(struct qp *qp, bool afresh);
 void qp_new_entropy(struct qp *qp);
+/* For a packet that gets no feedback. If it is held up, the next overtakes it on another path. */
+uint16_t qp_any_entropy(struct qp *qp);
 
 /* complete.c */
 

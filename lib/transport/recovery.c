@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a requester does when feedback stops: probe, time out, or wait for a receive. */
 #include "transport/qp.h"
-#include "util/rand.h"
 
 #define TIMEOUT_UNIT_NS 4096
 /* A peer in software can lose its core for this long, whatever timeout the program chose. */
@@ -85,8 +84,7 @@ recovery_probe(struct qp *qp)
 	(void)qp_send(qp,
 		      &(struct packet){ .opcode = SERVICE_SPRAYED | OP_PROBE,
 					.psn = (uint32_t)requester->oldest_psn,
-					.entropy = (uint16_t)rand_next(&qp->shard->rand) |
-						   ROCE_SOURCE_PORT_BASE,
+					.entropy = qp_any_entropy(qp),
 					.tag = spray_tag(requester->nonce, requester->oldest_psn),
 					.offset = (uint32_t)requester->last_sent_ns });
 }

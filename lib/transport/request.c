@@ -140,7 +140,7 @@ spray(struct qp *qp, enum direction direction, uint64_t psn, uint8_t attempt, st
 {
 	struct requester *requester = &qp->requester;
 	struct path_set *paths = &requester->flows[direction].paths;
-	uint8_t path = path_pick(paths, qp->shard->now_ns);
+	uint8_t path = path_pick(paths);
 
 	packet->entropy = path_entropy(paths, path);
 	packet->tag = spray_tag(requester->nonce, psn);
@@ -544,6 +544,10 @@ request_turn(struct sender *sender, unsigned int budget)
 	turn.crowded = peer_is_crowded(qp->peer);
 	if (UNLIKELY(requester->unanswered) && requester->format == SPW_FORMAT_STANDARD)
 		limit_to_a_probe(&turn);
+	/* Ahead of the first data, a probe times the path before an incast can fill it. */
+	if (UNLIKELY(requester->last_sent_ns == 0) && requester->format == SPW_FORMAT_SPRAYED &&
+	    qp->shard->config.port->link_bps != 0 && qp->peer->inflight == 0)
+		recovery_probe(qp);
 	if (LIKELY(requester->lost_count == 0) || send_repeats(&turn))
 		send_new(&turn);
 	if (turn.packets > 0)

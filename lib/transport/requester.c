@@ -25,10 +25,10 @@ requester_init_flows(struct qp *qp)
 	struct requester *requester = &qp->requester;
 	struct cc_params params = { .kind = qp->cc,
 				    .link_bps = qp->shard->config.port->link_bps,
-				    .mtu = requester->mtu != 0 ? requester->mtu : qp->attr.mtu,
-				    .sprayed = requester->format == SPW_FORMAT_SPRAYED };
+				    .mtu = requester->mtu != 0 ? requester->mtu : qp->attr.mtu };
 
 	for (enum direction direction = OUTBOUND; direction < DIRECTIONS; direction++) {
+		params.pulled = direction == INBOUND;
 		params.seed = rand_next(&qp->shard->rand);
 		flow_init(&requester->flows[direction], &params);
 	}

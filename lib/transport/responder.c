@@ -348,7 +348,6 @@ responder_take(struct qp *qp, struct packet *packet, uint64_t psn, bool marked)
 	}
 	if (!sprayed)
 		return take_standard(qp, packet, psn);
-	responder->ack_entropy = packet->entropy;
 	return take_sprayed(qp, packet, psn, marked);
 }
 

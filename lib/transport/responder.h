@@ -96,8 +96,7 @@ struct responder {
 
 	/* Feedback. */
 	struct link ack_link;
-	struct timer timer; /* a delayed ACK, a gap's allowance, or paced responses */
-	uint16_t ack_entropy;
+	struct timer timer;   /* a delayed ACK, a gap's allowance, or paced responses */
 	uint8_t ack_syndrome; /* standard: what the ACK that is due will say */
 	bool ack_deferred;    /* standard: it waits for the responses before it */
 	bool ack_delayed;     /* sprayed: the timer will send it */

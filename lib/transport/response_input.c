@@ -142,7 +142,7 @@ confirm(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
 				     .marked = marked };
 
 	if (UNLIKELY(!same_attempt || (page->lost & bit)))
-		loss_on_mistake(&flow->loss);
+		loss_on_mistake(&flow->loss, qp->shard->now_ns);
 	flight->stamp = packet->offset;
 	requester->answered_psn = max_u64(requester->answered_psn, psn + 1);
 	feedback.bytes = flights_confirm(qp, page, bit);

@@ -81,7 +81,9 @@ enqueue(struct qp *qp, const struct packet *request, struct response response)
 	queued->entropy = request->entropy;
 	queued->spray_flags = request->spray_flags & (SPRAY_ATTEMPT_MASK | SPRAY_WAITED);
 	list_append(after, &queued->link);
-	if (responder->response_count++ == 0 && response.length <= responder->mtu)
+	/* A long sprayed READ comes in requests of one full packet each, which are not short. */
+	if (responder->response_count++ == 0 &&
+	    (sprayed ? response.length < responder->mtu : response.length <= responder->mtu))
 		scheduler_add_prompt(&qp->shard->scheduler, &responder->sender);
 	else
 		scheduler_add(&qp->shard->scheduler, &responder->sender);

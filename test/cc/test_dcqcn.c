@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DCQCN against the formulas of its paper, judged by what it lets a sender send. */
+/* DCQCN against its formulas, judged by what it lets a sender send. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -78,13 +78,17 @@ target_rises_by_steps_after_fast_recovery(void **state)
 
 	(void)state;
 	start(&sender, 1000000000);
-	for (int i = 0; i < 3; i++)
-		cc_on_cnp(&sender.cc, sender.now_ns);
-	send_for(&sender, 5 * PERIOD_NS);
-	assert_next_period(&sender, 250);
-	send_for(&sender, 9 * PERIOD_NS);
-	/* Ten steps of 40 Mb/s, and the rate trails its target by one. */
-	assert_next_period(&sender, 250 + 9 * 40);
+	cc_on_cnp(&sender.cc, sender.now_ns);
+	cc_on_cnp(&sender.cc, sender.now_ns);
+	cc_on_cnp(&sender.cc, sender.now_ns);
+	assert_next_period(&sender, 125);
+	/* The run of CNPs left the target at line rate. One after a rise lowers it, to 562. */
+	cc_on_cnp(&sender.cc, sender.now_ns);
+	assert_next_period(&sender, 281);
+	send_for(&sender, 4 * PERIOD_NS);
+	assert_next_period(&sender, 554);
+	assert_next_period(&sender, (554 + 562 + 40) / 2);
+	assert_next_period(&sender, (578 + 562 + 40 + 200) / 2);
 }
 
 static void
@@ -135,7 +139,7 @@ flood_of_cnps_never_stops_it_and_a_long_pause_restores_it(void **state)
 	start(&sender, 1000000000);
 	for (int i = 0; i < 1000; i++)
 		cc_on_cnp(&sender.cc, sender.now_ns);
-	assert_in_range(send_for(&sender, 5 * PERIOD_NS), 5, 20);
+	assert_in_range(send_for(&sender, PERIOD_NS), 5, 20);
 	sender.now_ns += SEC(86400);
 	assert_next_period(&sender, 1000);
 }
