@@ -100,7 +100,7 @@ enum drop cm_input(void *cm, const struct envelope *from, const uint8_t *mad);
 int cm_listen(struct cm *cm, uint16_t port, bool datagram, uint32_t backlog,
 	      struct cm_conn **listener);
 int cm_connect(struct cm *cm, const struct cm_offer *offer, uint16_t port, uint16_t local_port,
-	       bool datagram, struct cm_conn **conn);
+	       bool datagram, struct cm_conn **made);
 /* Whether cm_accept() may be called. */
 int cm_check_accept(const struct cm_conn *conn, const struct cm_offer *offer);
 void cm_accept(struct cm_conn *conn, const struct cm_offer *offer);

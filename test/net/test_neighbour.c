@@ -295,7 +295,7 @@ past_its_limit_the_table_forgets_the_least_used(void **state)
 static void
 cut_damaged_or_mistagged_frames_teach_nothing(void **state)
 {
-	uint8_t frame[MOST_BYTES];
+	uint8_t frame[MOST_BYTES] = { 0 };
 	uint32_t len = sample(false, frame);
 	/* The IPv6 checksum covers all from the addresses on; ARP has only its fixed fields. */
 	uint32_t first = here.ipv6 ? ETH_BYTES + VLAN_BYTES + 4 : ETH_BYTES;

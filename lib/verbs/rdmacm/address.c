@@ -205,8 +205,10 @@ id_bind(struct id *id, const struct sockaddr *address)
 		return error;
 	memmove(&id->rdma.route.addr.src_storage, address, address_length(address));
 	id->rdma.route.addr.src_sin.sin_port = htons(port);
-	if (!gid_is_wildcard(&gid))
-		attach_device(id, gid_is_ours(&gid) ? &gid : &host.attr.gid);
+	/* As on Linux, loopback names no device; libfabric would take it for the device's address.
+	 */
+	if (gid_is_ours(&gid))
+		attach_device(id, &gid);
 	id->stage = STAGE_BOUND;
 	return 0;
 }
@@ -318,7 +320,8 @@ check_route(const struct spw_gid *peer)
 static int
 resolve_address(struct id *id, const struct sockaddr *source, const struct sockaddr *destination)
 {
-	struct sockaddr_storage any = { .ss_family = destination->sa_family };
+	struct sockaddr_in6 any = { .sin6_family =
+					    destination->sa_family }; /* or IPv4, all zeros */
 	struct spw_gid peer = destination_of(destination);
 	int error = id->stage == STAGE_NEW ? 0 : id_expect(id, "rdma_resolve_addr", STAGE_BOUND);
 

@@ -123,27 +123,27 @@ already_talks_to_peer(const struct id *id)
 }
 
 int
-rdma_connect(struct rdma_cm_id *rdma, struct rdma_conn_param *conn_param)
+rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	struct spw_qp_attr terms = { .size = sizeof(terms),
 				     .max_rd_atomic = SPW_MAX_RD_ATOMIC,
 				     .max_dest_rd_atomic = SPW_MAX_RD_ATOMIC };
-	struct id *id = id_of(rdma);
+	struct id *ours = id_of(id);
 	struct spw_conn_attr attr;
 	int error;
 
 	host_lock();
-	error = id_expect(id, __func__, STAGE_ROUTE_RESOLVED);
+	error = id_expect(ours, __func__, STAGE_ROUTE_RESOLVED);
 	if (error == 0)
-		error = read_param(id, __func__, conn_param, &attr, &terms);
-	attr.await_listener_ms = already_talks_to_peer(id) ? AWAIT_LISTENER_MS : 0;
+		error = read_param(ours, __func__, conn_param, &attr, &terms);
+	attr.await_listener_ms = already_talks_to_peer(ours) ? AWAIT_LISTENER_MS : 0;
 	if (error == 0)
-		error = check_call(__func__, spw_conn_connect(host.device, NULL, &id->peer,
-							      ntohs(rdma_get_dst_port(rdma)), &attr,
-							      &id->conn));
+		error = check_call(__func__, spw_conn_connect(host.device, NULL, &ours->peer,
+							      ntohs(rdma_get_dst_port(id)), &attr,
+							      &ours->conn));
 	if (error == 0)
-		id->stage = STAGE_CONNECTION;
-	return event_conclude(id, error);
+		ours->stage = STAGE_CONNECTION;
+	return event_conclude(ours, error);
 }
 
 static int
@@ -176,21 +176,21 @@ confirm(struct id *id, const char *call)
 }
 
 int
-rdma_accept(struct rdma_cm_id *rdma, struct rdma_conn_param *conn_param)
+rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-	struct id *id = id_of(rdma);
+	struct id *ours = id_of(id);
 	int error;
 
 	host_lock();
 	/* Before rdma_establish() existed, this was how to confirm a CONNECT_RESPONSE. */
-	if (!id->passive)
-		return as_result(host_unlock(confirm(id, __func__)));
-	error = accept_request(id, conn_param);
-	if (!id_is_datagram(id))
-		return event_conclude(id, error);
+	if (!ours->passive)
+		return as_result(host_unlock(confirm(ours, __func__)));
+	error = accept_request(ours, conn_param);
+	if (!id_is_datagram(ours))
+		return event_conclude(ours, error);
 	host_unlock(0);
-	if (id->synchronous)
-		event_release_kept(rdma);
+	if (ours->synchronous)
+		event_release_kept(id);
 	return as_result(error);
 }
 
@@ -242,21 +242,21 @@ rdma_reject_ece(struct rdma_cm_id *id, const void *private_data, uint8_t private
 }
 
 int
-rdma_disconnect(struct rdma_cm_id *rdma)
+rdma_disconnect(struct rdma_cm_id *id)
 {
-	struct id *id = id_of(rdma);
+	struct id *ours = id_of(id);
 	int error;
 
 	host_lock();
 	/* Quietly: programs call this on their way out, whatever they had got to. */
-	if (id->inherited)
+	if (ours->inherited)
 		return as_result(host_unlock(EBADF));
-	error = qp_flush(id);
-	if (error == 0 && id->stage < STAGE_CONNECTION)
+	error = qp_flush(ours);
+	if (error == 0 && ours->stage < STAGE_CONNECTION)
 		error = EINVAL;
-	if (error != 0 || id->stage == STAGE_ENDED || id_is_datagram(id))
+	if (error != 0 || ours->stage == STAGE_ENDED || id_is_datagram(ours))
 		return as_result(host_unlock(error));
-	return event_conclude(id, verbs_check(__func__, spw_conn_disconnect(id->conn)));
+	return event_conclude(ours, verbs_check(__func__, spw_conn_disconnect(ours->conn)));
 }
 
 static void

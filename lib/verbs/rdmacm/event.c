@@ -233,7 +233,8 @@ rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **eve
 		int fd = channel->fd;
 
 		host_lock();
-		error = host_unlock(take_event(channel_of(channel), &taken));
+		error = take_event(channel_of(channel), &taken);
+		host_unlock(0);
 		if (taken != NULL) {
 			*event = &taken->rdma;
 			return 0;

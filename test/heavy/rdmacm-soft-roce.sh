@@ -1,0 +1,62 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# librdmacm's programs on af_packet against Linux's connection manager, as client and as server.
+# CI gives each program both roles and both address families; EVERY=1 runs all four pairings.
+# test: parallel
+# shellcheck source=test/lib.sh
+source "$(dirname "$0")/../lib.sh"
+# shellcheck source=test/verbs/pair.sh
+source "$ROOT/test/verbs/pair.sh"
+# shellcheck source=test/verbs/rdmacm.sh
+source "$ROOT/test/verbs/rdmacm.sh"
+# shellcheck source=test/verbs/guest.sh
+source "$ROOT/test/verbs/guest.sh"
+need_root
+need_tools qemu-system-x86_64 busybox depmod rping ucmatose udaddy rdma_server jq
+
+# arrange client|server PREFIX [SETTING...]: hosts 1 and 2 follow the prefix.
+arrange() {
+	local ours=("${in_lab[@]}" "$SPILLWAY" run --port af_packet:d0 --addr "${2}1" --report "$REPORT"
+		"${@:3}" --)
+	if [[ $1 == server ]]; then
+		server_end=("${ours[@]}") client_end=(on_guest 2) server_ip=${2}1
+	else
+		server_end=(on_guest 2) client_end=("${ours[@]}") server_ip=${2}2
+	fi
+}
+
+refused_by_linux() {
+	! "${client_end[@]}" timeout "$PATIENCE" rping -c -a "$server_ip" -p 9 2>"$SCRATCH/refusal" &&
+		grep "nothing listens" "$SCRATCH/refusal"
+}
+
+# Linux is told that its MTU is too large, rather than left to send what we would drop.
+refuses_a_larger_mtu() {
+	"${server_end[@]}" timeout "$PATIENCE" rping -s -a "$server_ip" &>/dev/null &
+	local pid=$! status=0
+	wait_until "$PATIENCE" rejected_with 26 || status=1
+	kill "$pid"
+	return "$status"
+}
+
+rejected_with() {
+	on_guest 2 timeout "$PATIENCE" rping -c -a "$server_ip" -C 1 >"$SCRATCH/refusal"
+	grep "RDMA_CM_EVENT_REJECTED, error $1" "$SCRATCH/refusal"
+}
+
+start_lab && start_guest 2 && wait_for_guest 2 || exit
+turn=0
+for program in rping ucmatose udaddy rdma_server; do
+	for role in client server; do
+		for prefix in 10.77.0. fd77::; do
+			turn=$((turn + 1))
+			((${EVERY:-0} || (turn / 2 + (turn - 1) / 4) % 2 == 0)) || continue
+			arrange "$role" "$prefix"
+			check "$program as $role of $server_ip" standard "cm_$program"
+		done
+	done
+done
+arrange client 10.77.0.
+check "Linux's refusal is explained" refused_by_linux
+arrange server 10.77.0. --mtu 1024
+check "a request for a larger MTU is rejected as such" refuses_a_larger_mtu
