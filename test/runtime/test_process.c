@@ -120,8 +120,10 @@ only_a_program_that_trades_writes_lingers(void **state)
 	pthread_t peer;
 
 	p->a.device->linger_ns = MSEC(LIVE_PATIENCE_MS);
-	write_once(p);
-	write_once(p);
+	for (unsigned int i = 0; i < 2; i++) {
+		live_post(p->a_qp, SPW_OP_WRITE, &p->a, &p->b, MEMORY_BYTES / 2, 1);
+		assert_int_equal(live_wait(p->a_cq).status, SPW_OK);
+	}
 
 	/* The first WRITE only starts the trade, and a poll that finds the engine busy may not
 	 * wait. */
