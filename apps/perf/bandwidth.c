@@ -30,8 +30,7 @@ post_list(struct stream *stream, uint32_t lane, uint32_t count)
 	struct spw_sge sges[MAX_LIST];
 	struct spw_send_wr *last = &wrs[count - 1];
 
-	for (uint32_t i = 0; i < count; i++)
-		session_describe(stream->session, lane, &wrs[i], &sges[i]);
+	session_describe(stream->session, lane, wrs, sges, count);
 	last->id = wr_id(lane, count);
 	last->flags |= SPW_SEND_SIGNALED;
 	if (stream->needs_release) {

@@ -168,7 +168,7 @@ send_next(struct rally *rally)
 		rc = poll_once(rally);
 	if (rc < 0)
 		return rc;
-	session_describe(session, MEASURED_LANE, &wr, &sge);
+	session_describe(session, MEASURED_LANE, &wr, &sge, 1);
 	if (wr.opcode == SPW_OP_WRITE)
 		mark_write(session, seq, &sge);
 	if (wr.opcode == SPW_OP_FETCH_ADD) {

@@ -93,9 +93,9 @@ bool session_count(struct session *session);
 
 /* Takes up to SESSION_BURST successful completions, and gives the watch its turn. */
 int session_poll(struct session *session, struct spw_wc *wcs);
-/* Describes the lane's next message, unsignalled, and counts it as posted. */
-void session_describe(struct session *session, uint32_t lane, struct spw_send_wr *wr,
-		      struct spw_sge *sge);
+/* Describes the lane's next messages, unsignalled, and counts them as posted. */
+void session_describe(struct session *session, uint32_t lane, struct spw_send_wr *wrs,
+		      struct spw_sge *sges, uint32_t count);
 int session_post(struct session *session, uint32_t lane, const struct spw_send_wr *wrs,
 		 unsigned int count);
 /* Tops up the lane's receives, if at least `least` have been used. */

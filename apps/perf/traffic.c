@@ -40,28 +40,36 @@ session_poll(struct session *session, struct spw_wc *wcs)
 }
 
 void
-session_describe(struct session *session, uint32_t lane, struct spw_send_wr *wr,
-		 struct spw_sge *sge)
+session_describe(struct session *session, uint32_t lane, struct spw_send_wr *restrict wrs,
+		 struct spw_sge *restrict sges, uint32_t count)
 {
 	enum spw_opcode opcode = session->test->opcode;
 	bool pulls = opcode == SPW_OP_READ || opcode == SPW_OP_FETCH_ADD;
-	struct placement at = workset_place(&session->set, lane, session->lanes[lane].posted++,
-					    &session->send_cursor);
-
-	*sge = (struct spw_sge){
-		.addr = session->local.workset.addr + (pulls ? at.sink : at.source),
-		.length = (uint32_t)session->set.size,
-		.key = (uint32_t)session->local.workset.key,
-	};
-	*wr = (struct spw_send_wr){
+	const struct workset set = session->set;
+	uint64_t seq = session->lanes[lane].posted;
+	uint64_t cursor = session->send_cursor;
+	const struct spw_sge sge = { session->local.workset.addr, (uint32_t)set.size,
+				     (uint32_t)session->local.workset.key };
+	const struct spw_send_wr wr = {
 		.id = wr_id(lane, 0),
-		.sges = sge,
 		.num_sge = 1,
 		.opcode = opcode,
 		.flags = (session->plan->flags & PLAN_INLINE) ? SPW_SEND_INLINE : 0,
-		.remote_addr = session->remote.workset.addr + (pulls ? at.source : at.sink),
+		.remote_addr = session->remote.workset.addr,
 		.remote_key = (uint32_t)session->remote.workset.key,
 	};
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct placement at = workset_place(&set, lane, seq + i, &cursor);
+
+		sges[i] = sge;
+		sges[i].addr += pulls ? at.sink : at.source;
+		wrs[i] = wr;
+		wrs[i].sges = &sges[i];
+		wrs[i].remote_addr += pulls ? at.source : at.sink;
+	}
+	session->lanes[lane].posted += count;
+	session->send_cursor = cursor;
 }
 
 int
