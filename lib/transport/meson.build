@@ -22,6 +22,7 @@ lib_sources += files(
   'response_output.c',
   'scheduler.c',
   'shard.c',
+  'span.c',
   'srq.c',
   'unreliable.c',
   'window.c',

@@ -79,14 +79,14 @@ recovery_probe(struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
 
-	requester->last_sent_ns = max_u64(qp->shard->now_ns, requester->last_sent_ns + 1);
 	requester->quiet_ns = qp->shard->now_ns;
 	(void)qp_send(qp,
-		      &(struct packet){ .opcode = SERVICE_SPRAYED | OP_PROBE,
-					.psn = (uint32_t)requester->oldest_psn,
-					.entropy = qp_any_entropy(qp),
-					.tag = spray_tag(requester->nonce, requester->oldest_psn),
-					.offset = (uint32_t)requester->last_sent_ns });
+		      &(struct packet){
+			      .opcode = SERVICE_SPRAYED | OP_PROBE,
+			      .psn = (uint32_t)requester->oldest_psn,
+			      .entropy = qp_any_entropy(qp),
+			      .tag = spray_tag(requester->nonce, requester->oldest_psn),
+			      .offset = (uint32_t)requester_stamp(requester, qp->shard->now_ns) });
 }
 
 void

@@ -68,9 +68,7 @@ requester_publish_stats(struct qp *qp)
 	const struct flow *out = &requester->flows[OUTBOUND];
 	const struct flow *in = &requester->flows[INBOUND];
 	const struct flow *latest =
-		in->loss.newest_sent_ns > out->loss.newest_sent_ns || out->loss.smooth_rtt_ns == 0
-			? in
-			: out;
+		in->inflight_bytes > out->inflight_bytes || out->loss.smooth_rtt_ns == 0 ? in : out;
 	uint32_t paths = max_u32(path_count_used(&out->paths), path_count_used(&in->paths));
 
 	counter_set(&qp->counters.format, requester->format);

@@ -70,7 +70,7 @@ struct requester {
 	/* The ends of the requests that count against the responder's limit, oldest first. */
 	uint8_t limited_first;
 	uint8_t limited_count;
-	uint64_t limited_psns[SPW_MAX_RD_ATOMIC];
+	uint32_t limited_psns[SPW_MAX_RD_ATOMIC]; /* their low bits */
 
 	struct timer timer;
 	uint64_t wake_ns;     /* when pacing, a hello or ARP lets it try again */
@@ -176,7 +176,7 @@ void requester_doom(struct qp *qp, struct send_wqe *wqe, enum spw_status status)
 void requester_check_drained(struct qp *qp);
 void requester_publish_stats(struct qp *qp);
 
-/* request.c: building packets. */
+/* request.c: its turns. */
 
 unsigned int request_turn(struct sender *sender, unsigned int budget);
 
