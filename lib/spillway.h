@@ -430,7 +430,10 @@ int spw_qp_create(struct spw_pd *pd, const struct spw_qp_init_attr *attr, struct
 int spw_qp_destroy(struct spw_qp *qp);
 uint32_t spw_qp_number(const struct spw_qp *qp);
 
-/** Change the attributes named in `mask`, by the state rules of verbs. */
+/**
+ * Change the attributes named in `mask`, by the state rules of verbs. Going to RESET also removes
+ * the QP's completions that have not been polled.
+ */
 int spw_qp_modify(struct spw_qp *qp, const struct spw_qp_attr *attr, unsigned int mask);
 int spw_qp_query(struct spw_qp *qp, struct spw_qp_attr *attr);
 int spw_qp_stats(struct spw_qp *qp, struct spw_qp_stats *stats);

@@ -167,6 +167,23 @@ cq_poll(struct cq *cq, struct spw_wc *wcs, unsigned int max)
 }
 
 void
+cq_ring_withdraw(struct cq_ring *ring, uint32_t qpn)
+{
+	spin_lock(&ring->cq->lock);
+
+	uint32_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+	uint32_t kept = atomic_load_explicit(&ring->tail, memory_order_relaxed);
+
+	/* The others close up towards the tail, so that both indexes still only rise. */
+	for (uint32_t i = kept; i-- != head;) {
+		if (ring->entries[i & ring->mask].qpn != qpn)
+			ring->entries[--kept & ring->mask] = ring->entries[i & ring->mask];
+	}
+	atomic_store_explicit(&ring->head, kept, memory_order_release);
+	spin_unlock(&ring->cq->lock);
+}
+
+void
 cq_arm(struct cq *cq, enum cq_arming arming)
 {
 	uint8_t old = atomic_load_explicit(&cq->arming, memory_order_relaxed);

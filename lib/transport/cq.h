@@ -42,6 +42,8 @@ struct cq_ring *cq_attach(struct cq *cq, unsigned int engine);
 /* The caller has stopped every engine. */
 int cq_resize(struct cq *cq, uint32_t depth);
 unsigned int cq_poll(struct cq *cq, struct spw_wc *wcs, unsigned int max);
+/* Removes a QP's waiting completions. The caller holds the lock of the engine that feeds `ring`. */
+void cq_ring_withdraw(struct cq_ring *ring, uint32_t qpn);
 void cq_arm(struct cq *cq, enum cq_arming arming);
 
 /* A hint that takes no lock and writes nothing. */

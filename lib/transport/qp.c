@@ -232,6 +232,9 @@ qp_apply(struct qp *qp, const struct spw_qp_attr *attr)
 
 	if (attr->state == SPW_QP_RESET) {
 		reset(qp);
+		/* Or the next connection would begin with the errors of the last. */
+		cq_ring_withdraw(qp->config.send_cq, qp_number(qp));
+		cq_ring_withdraw(qp->config.recv_cq, qp_number(qp));
 		return 0;
 	}
 	if (attr->state == SPW_QP_ERROR) {

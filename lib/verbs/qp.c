@@ -23,6 +23,20 @@ verbs_spw_qp(struct ibv_qp *qp)
 	return qp_of(qp)->spw;
 }
 
+/* Verbs has no query for this limit, so libraries search for it. One message is enough. */
+static int
+inline_check(uint32_t bytes)
+{
+	static bool reported;
+
+	if (bytes <= SPW_MAX_INLINE_BYTES)
+		return 0;
+	if (!__atomic_exchange_n(&reported, true, __ATOMIC_RELAXED))
+		verbs_fail(EINVAL, "ibv_create_qp: max_inline_data is %u; use %d at most", bytes,
+			   SPW_MAX_INLINE_BYTES);
+	return errno = EINVAL;
+}
+
 static int
 qp_check(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
 {
@@ -43,7 +57,7 @@ qp_check(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
 	    (attr->srq != NULL && attr->srq->context != context))
 		return verbs_fail(EINVAL,
 				  "ibv_create_qp: the PD, CQs and SRQ must share a context");
-	return 0;
+	return inline_check(attr->cap.max_inline_data);
 }
 
 static uint32_t

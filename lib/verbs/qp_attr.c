@@ -75,7 +75,9 @@ ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		.retries = attr->retry_cnt,
 		.rnr_retries = attr->rnr_retry,
 		.rnr_timer = attr->min_rnr_timer,
-		.max_rd_atomic = attr->max_rd_atomic,
+		/* perftest passes the peer's limit, and to have fewer in flight is always safe. */
+		.max_rd_atomic = attr->max_rd_atomic < SPW_MAX_RD_ATOMIC ? attr->max_rd_atomic
+									 : SPW_MAX_RD_ATOMIC,
 		.max_dest_rd_atomic = attr->max_dest_rd_atomic,
 	};
 	unsigned int mask = 0;

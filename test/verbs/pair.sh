@@ -7,7 +7,7 @@
 IMPAIR=loss=1%,reorder=20%,dup=1%,corrupt=0.1%,seed=1
 EXCHANGE=$BUILD/test/verbs/verbs-exchange
 REPORT=$SCRATCH/report.json
-PATIENCE=60
+PATIENCE=${PATIENCE:-60}
 # What the clients print when the server is not listening yet.
 TOO_EARLY="Couldn't connect to|Unexpected CM event bl blka 8|RDMA_CM_EVENT_REJECTED"
 TOO_EARLY+="|Connection refused"

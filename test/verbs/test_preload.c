@@ -333,6 +333,31 @@ full_queue_names_the_first_request_left_out(void **state)
 }
 
 static void
+flush_one_receive(struct end *end)
+{
+	post_receive(end);
+	move(end->qp, &(struct ibv_qp_attr){ 0 }, IBV_QPS_ERR, 0);
+}
+
+static void
+reset_removes_only_that_qps_completions(void **state)
+{
+	struct ibv_qp *bystander;
+	struct ibv_wc wc;
+
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	bystander = a.qp;
+	flush_one_receive(&a);
+	create_qp(&a, IBV_QPT_RC);
+	make_ready(&a, &b);
+	flush_one_receive(&a);
+	move(a.qp, &(struct ibv_qp_attr){ 0 }, IBV_QPS_RESET, 0);
+	assert_int_equal(completion(&a, IBV_WC_WR_FLUSH_ERR).qp_num, bystander->qp_num);
+	assert_int_equal(ibv_poll_cq(a.cq, 1, &wc), 0);
+}
+
+static void
 ignore(int signo)
 {
 	(void)signo;
@@ -445,6 +470,7 @@ main(void)
 		TEST(datagram_can_be_answered_from_its_completion),
 		TEST(batch_copies_inline_data_and_a_spoilt_one_posts_nothing),
 		TEST(full_queue_names_the_first_request_left_out),
+		TEST(reset_removes_only_that_qps_completions),
 		TEST(channel_behaves_like_the_kernels_descriptor),
 		TEST(closing_one_context_stops_its_qps_and_spares_the_other),
 		TEST(forked_child_leaves_the_parent_unharmed),
