@@ -24,8 +24,7 @@
 enum { OPTION_REPORT, OPTION_PART_ID };
 
 static const struct cli_option options[] = {
-	[OPTION_REPORT] = { "report", "FILE",
-			    "append a line of JSON for each QP that carried traffic" },
+	[OPTION_REPORT] = { "report", "FILE", "append a line of JSON for each QP that was used" },
 	[OPTION_PART_ID] = { "part-id", "N",
 			     "report this vendor_part_id (41692 makes perftest use inline data)" },
 };

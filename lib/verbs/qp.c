@@ -92,9 +92,13 @@ static int
 qp_release(struct object *object)
 {
 	struct qp *qp = CONTAINER_OF(object, struct qp, object);
+	struct spw_qp_attr reset = { .size = sizeof(reset), .state = SPW_QP_RESET };
 	int result;
 
 	report_qp(qp);
+	/* NICs remove a destroyed QP's completions, and libfabric's rxm crashes on one that stays.
+	 */
+	spw_qp_modify(qp->spw, &reset, SPW_QP_ATTR_STATE);
 	result = spw_qp_destroy(qp->spw);
 	if (result == 0)
 		wr_batch_free(&qp->batch);

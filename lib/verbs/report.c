@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* `spillway run --report`: one line of JSON for each QP that carried traffic, when it ends. */
+/* `spillway run --report`: one line of JSON for each QP that was used, when it ends. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,8 +22,9 @@ report_qp(struct qp *qp)
 	char addr[SPW_GID_TEXT_BYTES];
 	int fd;
 
-	if (path == NULL || spw_qp_stats(qp->spw, &stats) != 0 ||
-	    (stats.packets == 0 && stats.bytes_sent == 0 && stats.bytes_received == 0))
+	if (path == NULL || spw_qp_stats(qp->spw, &stats) != 0)
+		return;
+	if (qp->ibv.state < IBV_QPS_RTR && stats.packets == 0 && stats.bytes_received == 0)
 		return;
 	spw_device_query(verbs_spw_device(qp->ibv.context), &device);
 	/* One appending write a line, so that the processes of a job can share the file. */
