@@ -60,10 +60,10 @@ pair() {
 	while [[ $1 != -- ]]; do server+=("$1") && shift; done
 	shift
 	: >"$REPORT"
-	"${server_end[@]}" timeout "$PATIENCE" "${server[@]}" &>"$SCRATCH/server" &
+	"${server_end[@]}" timeout -k 5 "$PATIENCE" "${server[@]}" &>"$SCRATCH/server" &
 	pid=$!
 	while sleep 0.05; do
-		"${client_end[@]}" timeout "$PATIENCE" "$@" &>"$SCRATCH/client"
+		"${client_end[@]}" timeout -k 5 "$PATIENCE" "$@" &>"$SCRATCH/client"
 		status=$?
 		((status != 0 && SECONDS < deadline)) || break
 		grep -qE "$TOO_EARLY" "$SCRATCH/client" || break

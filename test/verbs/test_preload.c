@@ -340,7 +340,7 @@ flush_one_receive(struct end *end)
 }
 
 static void
-reset_removes_only_that_qps_completions(void **state)
+reset_and_destroy_remove_only_that_qps_completions(void **state)
 {
 	struct ibv_qp *bystander;
 	struct ibv_wc wc;
@@ -353,6 +353,10 @@ reset_removes_only_that_qps_completions(void **state)
 	make_ready(&a, &b);
 	flush_one_receive(&a);
 	move(a.qp, &(struct ibv_qp_attr){ 0 }, IBV_QPS_RESET, 0);
+	create_qp(&a, IBV_QPT_RC);
+	make_ready(&a, &b);
+	flush_one_receive(&a);
+	assert_int_equal(ibv_destroy_qp(a.qp), 0);
 	assert_int_equal(completion(&a, IBV_WC_WR_FLUSH_ERR).qp_num, bystander->qp_num);
 	assert_int_equal(ibv_poll_cq(a.cq, 1, &wc), 0);
 }
@@ -470,7 +474,7 @@ main(void)
 		TEST(datagram_can_be_answered_from_its_completion),
 		TEST(batch_copies_inline_data_and_a_spoilt_one_posts_nothing),
 		TEST(full_queue_names_the_first_request_left_out),
-		TEST(reset_removes_only_that_qps_completions),
+		TEST(reset_and_destroy_remove_only_that_qps_completions),
 		TEST(channel_behaves_like_the_kernels_descriptor),
 		TEST(closing_one_context_stops_its_qps_and_spares_the_other),
 		TEST(forked_child_leaves_the_parent_unharmed),

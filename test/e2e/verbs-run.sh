@@ -1,0 +1,64 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# spillway run itself, and the symbols of the preload library.
+# shellcheck source=test/lib.sh
+source "$(dirname "$0")/../lib.sh"
+need_tools ibv_devinfo nm pkg-config python3
+
+PRELOAD=$BUILD/lib/verbs/libspillway-verbs.so
+export SPILLWAY_PORT=local:$SCRATCH/local TMPDIR=$SCRATCH
+# What takes no handle stays with the real libraries, as do the providers' private interface and
+# the calls on an rsocket, which cannot be created.
+NO_HANDLE='_str@|_rate|ibv_copy_|fork|sysfs|PRIVATE|^r[a-z]+@'
+LIBC_CALLS='^(f?open(64)?|opendir|access|stat(64|x)?)$'
+
+exports() { nm -D --defined-only "$@" | awk '$2 ~ /[TW]/ { print $3 }' | sort; }
+
+real_exports() {
+	local dir
+	dir=$(pkg-config --variable=libdir libibverbs)
+	exports "$dir/libibverbs.so" "$dir/librdmacm.so" | grep @@
+}
+
+covers_every_call() {
+	local wanted
+	wanted=$(real_exports | grep -vE "$NO_HANDLE" && real_exports | grep ibv_query_gid_type)
+	(($(wc -l <<<"$wanted") > 50)) && ! grep -vxFf <(exports "$PRELOAD") <<<"$wanted"
+}
+
+exports_nothing_else() { ! exports "$PRELOAD" | grep -vxFf <(real_exports) | grep -vE "$LIBC_CALLS"; }
+
+# says PATTERN STATUS ARG...
+says() {
+	local pattern=$1 expected=$2 output status
+	shift 2
+	output=$("$SPILLWAY" run "$@" 2>&1)
+	status=$?
+	echo "$output"
+	((status == expected)) && grep -qE "$pattern" <<<"$output"
+}
+
+check "every call that takes a handle is covered" covers_every_call
+check "nothing else is exported" exports_nothing_else
+check "ibv_devinfo shows an active port" says PORT_ACTIVE 0 -- ibv_devinfo -d spw0
+check "ibv_devices lists spw0" says 'spw0\s+[0-9a-f]{16}' 0 ibv_devices
+check "flags reach the device" says 'active_mtu:\s+1024' 0 --mtu 1024 -- ibv_devinfo -d spw0
+check "the part id can be set" says 'part_id:\s+41692' 0 --part-id 41692 ibv_devinfo -d spw0
+check "wrappers take no address" says 'GID\[ +1\]:.*:127\.0\.0\.1,' 0 \
+	-- sh -c 'env timeout 30 ibv_devinfo -v -d spw0; exit'
+check "sysfs names the interface" says '^lo$' 0 -- ls /sys/class/infiniband/spw0/device/net/
+check "dlopen() finds spw0 too" says "^b'spw0'" 0 -- python3 -c '
+from ctypes import *
+verbs = CDLL("libibverbs.so")
+verbs.ibv_get_device_list.restype = POINTER(c_void_p)
+verbs.ibv_get_device_name.restype = c_char_p
+verbs.ibv_event_type_str(0)
+print(verbs.ibv_get_device_name(c_void_p(verbs.ibv_get_device_list(None)[0])))'
+check "arguments and the exit status pass through" says '^a b --mtu$' 7 \
+	sh -c 'echo "$@"; exit 7' - 'a b' --mtu
+check "a missing program is named" says "cannot run 'no-such-program'" 127 -- no-such-program
+check "a bad setting stops it before it starts" says 'mtu.*1000' 2 --mtu 1000 -- true
+check "an unwritable report stops it too" says 'cannot write the report' 1 \
+	--report "$SCRATCH/no/report" -- true
+check "an unsupported call says why" says 'spw0 does not support XRC' 1 \
+	-- ibv_xsrq_pingpong -d spw0 -g 1

@@ -1,0 +1,77 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Spillway on af_packet against Linux Soft-RoCE in a guest, each as client and as server.
+# CI runs each perftest tool in two of its four arrangements; EVERY=1 runs them all.
+# shellcheck source=test/lib.sh
+source "$(dirname "$0")/../lib.sh"
+# shellcheck source=test/verbs/pair.sh
+source "$ROOT/test/verbs/pair.sh"
+# shellcheck source=test/verbs/guest.sh
+source "$ROOT/test/verbs/guest.sh"
+need_root
+need_tools qemu-system-x86_64 busybox depmod ib_write_bw ibv_ud_pingpong rping jq nft
+
+# spillway_as server|client [SETTING...]
+spillway_as() {
+	role=$1
+	shift
+	local ours=("${in_lab[@]}" "$SPILLWAY" run --port af_packet:d0 --report "$REPORT" "$@" --)
+	if [[ $role == server ]]; then
+		server_end=("${ours[@]}") client_end=(on_guest 2) server_ip=10.77.0.1
+	else
+		server_end=(on_guest 2) client_end=("${ours[@]}") server_ip=10.77.0.2
+	fi
+}
+
+# Our end moved data, and made no attempt to spray.
+fell_back() { "$@" && jq -se 'length > 0 and all(.sprayed | not)' "$REPORT"; }
+
+rping_verified() {
+	next_tcp_port
+	local options=(-a "$1" -p "$tcp_port" -C 5 -S 5000 -V)
+	pair rping -s "${options[@]}" -- rping -c "${options[@]}"
+}
+
+# The guest's global IPv6 address is its GID 2, and ours is our GID 1.
+exchange_over_ipv6() {
+	local server_gid=1 client_gid=2
+	[[ $role == server ]] || server_gid=2 client_gid=1
+	next_tcp_port
+	pair "$EXCHANGE" "$tcp_port" "$server_gid" 1024 8 -- \
+		"$EXCHANGE" "$tcp_port" "$client_gid" 1024 8 "$server_ip"
+}
+
+beneath_the_preload() {
+	on_guest 2 "$SPILLWAY" run -- ibv_devinfo -d rxe0 | grep -E 'hca_id:\s+rxe0' &&
+		server_end=(on_guest 2 "$SPILLWAY" run --) client_end=(on_guest 2) server_ip=10.77.0.2 &&
+		tool ibv_rc_pingpong -d rxe0 -g 1 -n 5 -e
+}
+
+start_lab && start_guest 2 && wait_for_guest 2 || exit
+turn=0
+for side in client server; do
+	spillway_as "$side"
+	for program in ib_{write,read,send,atomic}_bw; do
+		options=(-n 20 -u 16)
+		((${EVERY:-0} || turn % 2 == 0)) &&
+			check "$program as $role" fell_back perftest "$program" "${options[@]}" -x 1
+		((${EVERY:-0} || turn % 2 == 1)) &&
+			check "$program -R as $role" fell_back perftest "$program" "${options[@]}" -R
+		turn=$((turn + 1))
+	done
+	turn=$((turn + 1))
+	if ((${EVERY:-0})); then
+		for program in ib_{write,read,send,atomic}_lat; do
+			check "$program as $role" fell_back perftest "$program" -n 20 -u 16 -x 1
+			check "$program -R as $role" fell_back perftest "$program" -n 20 -u 16 -R
+		done
+		check "UC as $role" fell_back tool ibv_uc_pingpong -g 1 -n 10 -c
+	fi
+	check "rping -V as $role" fell_back rping_verified "$server_ip"
+	check "UD as $role" fell_back tool ibv_ud_pingpong -g 1 -n 10 -c
+	check "verified at MTU 4096 as $role" fell_back exchange 1 4096 8
+	check "verified at MTU 1024 under loss as $role" lossy fell_back exchange 1 1024 12
+	spillway_as "$side" --addr fd77::1/64
+	check "verified over IPv6 as $role" fell_back exchange_over_ipv6
+done
+check "a real device works beneath the preload library" beneath_the_preload
