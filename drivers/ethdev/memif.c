@@ -201,8 +201,13 @@ memif_prepare(struct ethdev *dev, const struct port_config *config, const char *
 				 path, sizeof(memif->path) - 1);
 	memcpy(memif->path, path, strlen(path) + 1);
 
-	int err = choose_role(memif);
+	/* Two rings for each queue, with a line to spare for each descriptor. */
+	uint64_t slots = (uint64_t)2 * dev->port.queues << LOG2_RING_SLOTS;
+	int err = ipc_check_file_size("memif: shared memory",
+				      slots * (SLOT_BYTES + CACHE_LINE_BYTES));
 
+	if (err == 0)
+		err = choose_role(memif);
 	if (err != 0)
 		return err;
 	choose_address(memif, config);

@@ -8,11 +8,15 @@
  * there are, and how to be woken.
  */
 #include <errno.h>
+#include <linux/sockios.h>
 #include <poll.h>
+#include <semaphore.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <unistd.h>
+
+#include <rte_alarm.h>
 
 #include "eal.h"
 #include "memif.h"
@@ -21,7 +25,7 @@ enum {
 	RETRY_MS = 20,
 	/* A peer that stalls for this long in the handshake gives way to the next. */
 	HANDSHAKE_MS = 10000,
-	LINK_POLL_US = 100,
+	PMD_POLL_US = 100,
 	FOREVER = -1,
 };
 
@@ -164,14 +168,14 @@ pmd_connected(const struct session *session)
 	const struct memif *memif = session->memif;
 	struct rte_eth_link link = { 0 };
 
-	for (unsigned int us = 0; us < HANDSHAKE_MS * 1000; us += LINK_POLL_US) {
+	for (unsigned int us = 0; us < HANDSHAKE_MS * 1000; us += PMD_POLL_US) {
 		if (rte_eth_link_get_nowait(memif->dev->id, &link) != 0)
 			break;
 		if (link.link_status == RTE_ETH_LINK_UP)
 			return true;
 		if (stopping(memif, 0) || wait_for(memif, session->pmd, -1, 0) == 0)
 			break;
-		usleep(LINK_POLL_US);
+		usleep(PMD_POLL_US);
 	}
 	return false;
 }
@@ -255,17 +259,39 @@ stop_polling(struct memif *memif)
 		memif->resume(memif->pause_arg);
 }
 
-/* The PMD closes its end last of all, so after that its interrupt thread is done with the port. */
+static bool
+is_unread(int socket)
+{
+	int bytes = 0;
+
+	return ioctl(socket, SIOCOUTQ, &bytes) == 0 && bytes > 0;
+}
+
+static void
+ring_bell(void *bell)
+{
+	sem_post(bell);
+}
+
+/*
+ * Returns once DPDK's interrupt thread is done with the port. Waiting for the PMD to close its end
+ * would not do, as a child of the program may hold a copy.
+ */
 static void
 hang_up_on_pmd(int pmd)
 {
-	union message message;
-	int fd;
+	union message goodbye = { .bytes = { 0 } };
+	sem_t bell;
 
-	shutdown(pmd, SHUT_WR);
-	while (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ pmd, POLLIN, 0 }, 1, HANDSHAKE_MS)) > 0 &&
-	       ipc_receive(pmd, &message, sizeof(message), &fd) != -EPIPE)
-		ipc_close(&fd);
+	goodbye.type = MSG_DISCONNECT;
+	(void)ipc_send(pmd, &goodbye, sizeof(goodbye), -1);
+	for (unsigned int us = 0; us < HANDSHAKE_MS * 1000 && is_unread(pmd); us += PMD_POLL_US)
+		usleep(PMD_POLL_US);
+	/* Alarms run on the thread that has just read the message, and so after it has acted. */
+	sem_init(&bell, 0, 0);
+	if (rte_eal_alarm_set(1, ring_bell, &bell) == 0)
+		TEMP_FAILURE_RETRY(sem_wait(&bell));
+	sem_destroy(&bell);
 }
 
 static void

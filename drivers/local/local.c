@@ -264,6 +264,11 @@ local_port_open(const struct port_config *config, struct port **port)
 				 "%u queues is more than the limit of %d; list fewer cores", queues,
 				 SPW_MAX_WORKERS);
 
+	int err = ipc_check_file_size("local: shared memory", sizeof(struct segment));
+
+	if (err != 0)
+		return err;
+
 	/* Its tables of links take memory only as they fill. */
 	struct local *local = mmap(NULL, size_with(queues), PROT_READ | PROT_WRITE,
 				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -283,8 +288,8 @@ local_port_open(const struct port_config *config, struct port **port)
 	for (struct queue *q = local->queues; q < local->queues + queues; q++)
 		q->epoll_fd = q->listener = q->sleeper_fd = -1;
 
-	int err = claim_take(&local->claim, has_directory ? config->name + strlen(PREFIX) : NULL,
-			     config, &local->port.address.gid);
+	err = claim_take(&local->claim, has_directory ? config->name + strlen(PREFIX) : NULL,
+			 config, &local->port.address.gid);
 
 	gid_derive_mac(&local->port.address.gid, local->port.mac);
 	/* Senders fall back to the first queue, so it comes last. */

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -100,6 +101,19 @@ ipc_open_directory(const char *path, bool follow_link)
 		-EACCES,
 		"directory %s (owner %u, mode %03o) must be yours, and writable by nobody else",
 		path, (unsigned int)status.st_uid, status.st_mode & ACCESSPERMS);
+}
+
+int
+ipc_check_file_size(const char *who, uint64_t bytes)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= bytes)
+		return 0;
+	return error_set(-EFBIG,
+			 "%s needs a file of %llu KiB, and the limit is %llu KiB; raise ulimit -f",
+			 who, (unsigned long long)(bytes + 1023) >> 10,
+			 (unsigned long long)limit.rlim_cur >> 10);
 }
 
 static int

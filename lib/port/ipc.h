@@ -28,6 +28,9 @@ void ipc_user_directory(char path[IPC_PATH_BYTES]);
  */
 int ipc_open_directory(const char *path, bool follow_link);
 
+/* Shared memory counts as a file, and one past `ulimit -f` kills its maker. Uses error_set(). */
+int ipc_check_file_size(const char *who, uint64_t bytes);
+
 /* These return a guarded, non-blocking SOCK_SEQPACKET socket, or a negative errno. */
 int ipc_listen(const char *path);
 int ipc_connect(const char *path);

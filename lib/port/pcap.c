@@ -238,8 +238,10 @@ pcap_port_wrap(struct port **port, const char *path)
 	if (capture == NULL)
 		return error_set(-ENOMEM, "no memory to capture to %s", path);
 
-	int err = start(capture, path);
+	int err = ipc_check_file_size("pcap", sizeof(struct pcap_file_header));
 
+	if (err == 0)
+		err = start(capture, path);
 	if (err != 0) {
 		release(capture);
 		free(capture);

@@ -2,12 +2,20 @@
 /* What both shared-memory ports promise. */
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "fixture.h"
 
-enum { MANY_RINGS = 5000, KILLS = 8, REOPENS = 40, PINGS = 300, QUIET_MS = 20 };
+enum {
+	MANY_RINGS = 5000,
+	KILLS = 8,
+	REOPENS = 40,
+	PINGS = 300,
+	QUIET_MS = 20,
+	SMALL_FILE_BYTES = 1 << 20
+};
 
 static struct fixture *
 open_both(void **state, unsigned int a_queues, unsigned int b_queues)
@@ -190,6 +198,23 @@ a_forked_child_neither_harms_nor_holds_the_port(void **state)
 	transfer(&f->b, 0, &f->a, MANY_RINGS);
 }
 
+static void
+a_limit_on_file_size_is_an_error_and_not_a_signal(void **state)
+{
+	struct fixture *f = *state;
+	struct rlimit limit;
+
+	assert_int_equal(getrlimit(RLIMIT_FSIZE, &limit), 0);
+	assert_int_equal(
+		setrlimit(RLIMIT_FSIZE, &(struct rlimit){ SMALL_FILE_BYTES, limit.rlim_max }), 0);
+
+	int err = station_open(&f->a, (struct port_config){ .name = f->port });
+
+	assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
+	assert_int_equal(err, -EFBIG);
+	assert_non_null(strstr(spw_last_error(), "ulimit -f"));
+}
+
 #define ON_BOTH(test) PORT_TEST("local", test), PORT_TEST("memif", test)
 
 int
@@ -204,6 +229,7 @@ main(void)
 		ON_BOTH(the_first_to_come_outlives_kills_under_traffic),
 		ON_BOTH(the_second_to_come_outlives_kills_under_traffic),
 		ON_BOTH(frames_for_nobody_are_dropped_and_leak_no_buffer),
+		ON_BOTH(a_limit_on_file_size_is_an_error_and_not_a_signal),
 		ON_BOTH(reopening_leaks_no_descriptor),
 		ON_BOTH(a_forked_child_neither_harms_nor_holds_the_port),
 	};
