@@ -127,7 +127,7 @@ void fabric_replay(struct fabric *f, const struct flight *flight);
 void fabric_forge(struct fabric *f, const struct flight *like, const struct packet *packet);
 
 /* A device's counter by name, and its count of frames dropped for a reason. */
-uint64_t device_counter(struct spw_device *device, const char *name);
+uint64_t device_counter(struct spw_device *device, const char *wanted);
 uint64_t device_drops(struct spw_device *device, enum drop reason);
 
 /* Between fabric.c and fabric_port.c: the switch takes over a frame that a host has sent. */

@@ -46,7 +46,7 @@ bool flight_matches(const struct flight *flight, const struct match *match);
 /* The headers that `flight` travelled under. */
 struct route_attr flight_route(const struct flight *flight);
 /* A frame from and to the same hosts as `like`, with a good ICRC. */
-struct flight *flight_forge(const struct flight *like, const struct route_attr *route,
+struct flight *flight_forge(const struct flight *like, const struct route_attr *attr,
 			    const struct packet *packet);
 /* Sets ECN's congestion mark, if the frame is capable of it. */
 void flight_mark(struct flight *flight);
