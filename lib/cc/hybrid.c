@@ -4,6 +4,8 @@
  * flow's share of its link. Flows that see one queue can all be on target only at equal rates.
  * docs/congestion.md gives the reasoning. A unit is the wire time of a full packet.
  */
+#include <float.h>
+
 #include "cc/arithmetic.h"
 #include "cc/cc.h"
 
@@ -37,8 +39,8 @@
 /* Less than this cannot have overflowed a buffer. */
 #define LEAST_BUFFER_UNITS 4
 /* Steady loss above this, near the deepest queue seen, means that the buffer ends there. */
-#define OVERFLOW_LOSS	   0.04F
-#define OVERFLOW_DEPTH	   0.4F
+#define OVERFLOW_LOSS	   0.035F
+#define OVERFLOW_DEPTH	   0.5F
 #define AMPLE_BUFFER_UNITS 112
 #define LEAST_HEADROOM	   0.1F
 #define HEADROOM_PER_RTT   0.001F
@@ -46,6 +48,9 @@
 #define COLLAPSE_SHARE	 0.6F
 #define COLLAPSE_PACKETS 4
 #define RECOVERY_RTTS	 6
+
+#define PAUSE_AFTER_ROUNDS 8
+#define LOWERED_SHARE	   0.95F
 
 /* So long at the least window, with no mark, is not a queue: the route has become longer. */
 #define REROUTED_SAMPLES 32
@@ -70,27 +75,36 @@ set_window(struct cc *cc, float window)
 	cc->window_bytes = (uint32_t)cc->hybrid.window;
 }
 
+/* Forgets all but the link. */
+static void
+begin(struct cc *cc)
+{
+	struct hybrid *hybrid = &cc->hybrid;
+	float link_rate = hybrid->link_rate;
+	float packet_bytes = hybrid->packet_bytes;
+
+	*hybrid = (struct hybrid){
+		.gauge.unit_ns = link_rate > 0 ? packet_bytes / link_rate : UNKNOWN_LINK_UNIT_NS,
+		.link_rate = link_rate,
+		.packet_bytes = packet_bytes,
+		.rtt_ns = ASSUMED_RTT_NS,
+		.headroom = 1,
+		.checked_base_ns = FLT_MAX,
+		.opening = true,
+		.pulled = hybrid->pulled,
+	};
+	set_window(cc, link_known(hybrid)
+			       ? max_f(link_rate * ASSUMED_RTT_NS, PACED_PACKETS * packet_bytes)
+			       : UNKNOWN_LINK_PACKETS * packet_bytes);
+}
+
 static void
 hybrid_init(struct cc *cc, const struct cc_params *params)
 {
-	struct hybrid *hybrid = &cc->hybrid;
-
-	*hybrid = (struct hybrid){
-		.gauge.unit_ns = UNKNOWN_LINK_UNIT_NS,
-		.link_rate = (float)params->link_bps / BPS_PER_BYTE_PER_NS,
-		.packet_bytes = (float)(params->mtu + CC_PACKET_OVERHEAD),
-		.rtt_ns = ASSUMED_RTT_NS,
-		.headroom = 1,
-		.opening = true,
-		.pulled = params->pulled,
-	};
-	if (!link_known(hybrid)) {
-		set_window(cc, UNKNOWN_LINK_PACKETS * hybrid->packet_bytes);
-		return;
-	}
-	hybrid->gauge.unit_ns = hybrid->packet_bytes / hybrid->link_rate;
-	set_window(cc,
-		   max_f(hybrid->link_rate * ASSUMED_RTT_NS, PACED_PACKETS * hybrid->packet_bytes));
+	cc->hybrid.link_rate = (float)params->link_bps / BPS_PER_BYTE_PER_NS;
+	cc->hybrid.packet_bytes = (float)(params->mtu + CC_PACKET_OVERHEAD);
+	cc->hybrid.pulled = params->pulled;
+	begin(cc);
 }
 
 /* Larger windows are clocked well enough by their ACKs. */
@@ -105,6 +119,10 @@ hybrid_allowance(struct cc *cc, uint64_t inflight_bytes, uint64_t now_ns, uint64
 {
 	struct hybrid *hybrid = &cc->hybrid;
 
+	if (UNLIKELY(now_ns < hybrid->resume_ns)) {
+		*wake_ns = hybrid->resume_ns;
+		return 0;
+	}
 	if (!paced(hybrid))
 		return excess_u64(cc->window_bytes, inflight_bytes);
 	if ((float)inflight_bytes >= hybrid->window + hybrid->packet_bytes)
@@ -217,13 +235,36 @@ steer_gap(struct cc *cc, float earlier_rtt_ns)
 }
 
 static void
-check_reroute(struct hybrid *hybrid, bool marked)
+check_reroute(struct cc *cc, bool marked)
 {
-	bool starved = !marked && hybrid->window <= least_window(hybrid);
+	struct hybrid *hybrid = &cc->hybrid;
+	bool starved = link_known(hybrid) && !marked && hybrid->window <= least_window(hybrid);
 
 	hybrid->starved_samples = starved ? hybrid->starved_samples + 1 : 0;
 	if (UNLIKELY(hybrid->starved_samples == REROUTED_SAMPLES))
-		hybrid->gauge = (struct gauge){ .unit_ns = hybrid->gauge.unit_ns };
+		begin(cc);
+}
+
+/*
+ * Without marks, a flow that joins a standing queue takes it for distance, and takes more than its
+ * share. But then much of the queue is its own, so stopping for a round trip shows the truth. It
+ * does so again for as long as that lowers the base.
+ */
+static void
+check_base(struct hybrid *hybrid, float share, uint64_t now_ns)
+{
+	float base_ns = gauge_base_ns(&hybrid->gauge);
+
+	if (!link_known(hybrid) || paced(hybrid) || base_ns <= ASSUMED_RTT_NS ||
+	    base_ns > LOWERED_SHARE * hybrid->checked_base_ns ||
+	    hybrid->gauge.delay_ns < CALM_SHARE * lowest_target_ns(hybrid))
+		return;
+	hybrid->queued_rounds += share;
+	if (hybrid->queued_rounds < PAUSE_AFTER_ROUNDS)
+		return;
+	hybrid->queued_rounds = 0;
+	hybrid->checked_base_ns = base_ns;
+	hybrid->resume_ns = now_ns + (uint64_t)hybrid->rtt_ns;
 }
 
 static float
@@ -267,7 +308,8 @@ hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 		steer_gap(cc, earlier_rtt_ns);
 	else
 		steer_window(cc, feedback, share * hybrid->window);
-	check_reroute(hybrid, marked);
+	check_base(hybrid, share, feedback->now_ns);
+	check_reroute(cc, marked);
 }
 
 static void
@@ -316,7 +358,10 @@ hybrid_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns)
 	if (sent_ns >= episode->end_ns)
 		*episode = (struct episode){ .end_ns = now_ns, .window = hybrid->window };
 	episode->lost_bytes += (float)bytes;
-	hybrid->loss = blend(hybrid->loss, 1, 1.0F / LOSS_PACKETS);
+	/* One burst, as when a path dies, must not pass for steady loss. */
+	if (episode->lost_bytes <=
+	    max_f(OVERFLOW_LOSS * episode->window, COLLAPSE_PACKETS * hybrid->packet_bytes))
+		hybrid->loss = blend(hybrid->loss, 1, 1.0F / LOSS_PACKETS);
 	if (deep && hybrid->loss > OVERFLOW_LOSS &&
 	    gauge->delay_ns > OVERFLOW_DEPTH * gauge->peak_ns)
 		hybrid->headroom = headroom_for(hybrid, gauge->peak_ns);

@@ -19,15 +19,18 @@ struct hybrid {
 	struct pacer pacer;
 	struct gauge gauge;
 	struct episode episode;
+	uint64_t resume_ns;    /* the end of a pause */
 	uint64_t cnp_until_ns; /* feedback before this counts as marked */
 	float link_rate;       /* bytes per nanosecond; zero if unknown */
 	float packet_bytes;
 	float window;
 	float rtt_ns;
-	float alpha;	  /* the marked share of recent packets */
-	float loss;	  /* the lost share */
-	float headroom;	  /* scales the target down to fit shallow buffers */
-	float calm_bytes; /* confirmed since the last sign of a queue */
+	float alpha;	       /* the marked share of recent packets */
+	float loss;	       /* the lost share */
+	float headroom;	       /* scales the target down to fit shallow buffers */
+	float calm_bytes;      /* confirmed since the last sign of a queue */
+	float checked_base_ns; /* the base when it last paused */
+	float queued_rounds;
 	uint8_t starved_samples;
 	bool opening; /* it has seen neither a queue nor half a window confirmed */
 	bool pulled;

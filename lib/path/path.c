@@ -11,13 +11,14 @@
 #define EXPLORE_GAP 16
 /* The share of a path's excess queue that moves elsewhere in a round trip. Near 1, it oscillates.
  */
-#define BALANCE_GAIN	0.6F
-#define TYPICAL_SAMPLES 16
+#define BALANCE_GAIN	0.7F
+#define TYPICAL_SAMPLES 32
 /* A longer backlog would act on old news. */
-#define MAX_WAITING 8
+#define MAX_WAITING 20
 /* With none waiting, the latest good paths are gone through again, if there are enough. */
 #define MIN_REPLAY	4
 #define MAX_REPLAY	32
+#define MAX_REPLAY_RUN	8
 #define RETIRING_LOSSES 2
 #define CONGESTED_REST	1
 #define LOSS_REST	2
@@ -76,30 +77,60 @@ probe(struct path_set *set)
 	return set->probe_cursor;
 }
 
+static uint8_t
+take_waiting(struct path_set *set)
+{
+	set->reuse_waiting--;
+	set->reuse_filled += set->reuse_filled < MAX_REPLAY;
+	return set->reuse[set->reuse_next++ % PATH_REUSE_SLOTS];
+}
+
+/* The next path in turn that did well, however long ago. */
+static uint8_t
+any_good(struct path_set *set)
+{
+	for (unsigned int skips = 0; skips < MAX_SKIPS; skips++) {
+		if (set->paths[++set->good_cursor].good)
+			return set->good_cursor;
+	}
+	return explore(set);
+}
+
+/* For when nothing waits to be reused. A long burst on the latest few paths would swamp them. */
+static uint8_t
+replay(struct path_set *set)
+{
+	if (set->reuse_filled < MIN_REPLAY)
+		return explore(set);
+	if (set->replay_run == MAX_REPLAY_RUN)
+		return any_good(set);
+	set->replay_run++;
+	set->replay = set->replay < set->reuse_filled ? set->replay + 1 : 1;
+
+	uint8_t path = set->reuse[(uint8_t)(set->reuse_next - set->replay) % PATH_REUSE_SLOTS];
+
+	return LIKELY(set->paths[path].losses == 0) ? path : any_good(set);
+}
+
 uint8_t
 path_pick(struct path_set *set)
 {
-	uint8_t slot;
-
 	if (UNLIKELY(set->retired > 0) && --set->until_probe == 0)
 		return probe(set);
-	if (set->reuse_waiting > 0) {
-		set->reuse_waiting--;
-		slot = set->reuse_next++;
-	} else if (set->reuse_filled >= MIN_REPLAY) {
-		set->replay = set->replay < set->reuse_filled ? set->replay + 1 : 1;
-		slot = set->reuse_next - set->replay;
-	} else {
-		return explore(set);
-	}
 	if (UNLIKELY(--set->until_explore == 0)) {
 		set->until_explore = EXPLORE_GAP;
+		/* In place of a reuse, or the backlog would grow. */
+		if (set->reuse_waiting > 0)
+			(void)take_waiting(set);
 		return explore(set);
 	}
+	if (set->reuse_waiting == 0)
+		return replay(set);
 
-	uint8_t path = set->reuse[slot % PATH_REUSE_SLOTS];
+	uint8_t path = take_waiting(set);
 
-	return LIKELY(set->paths[path].losses == 0) ? path : explore(set);
+	set->replay_run = 0;
+	return LIKELY(set->paths[path].losses == 0) ? path : any_good(set);
 }
 
 uint16_t
@@ -130,11 +161,8 @@ static void
 queue_for_reuse(struct path_set *set, uint8_t path)
 {
 	set->reuse[(set->reuse_next + set->reuse_waiting) % PATH_REUSE_SLOTS] = path;
-	set->reuse_filled += set->reuse_filled < MAX_REPLAY;
-	if (set->reuse_waiting < MAX_WAITING)
-		set->reuse_waiting++;
-	else
-		set->reuse_next++;
+	if (++set->reuse_waiting > MAX_WAITING)
+		(void)take_waiting(set);
 }
 
 void
@@ -157,6 +185,7 @@ path_on_feedback(struct path_set *set, uint8_t path, const struct feedback *feed
 
 	set->credit = credit - (float)reuses;
 	state->rest = reuses == 0 || feedback->marked ? CONGESTED_REST : 0;
+	state->good = state->rest == 0;
 	while (reuses-- > 0)
 		queue_for_reuse(set, path);
 }
@@ -166,6 +195,7 @@ path_on_loss(struct path_set *set, uint8_t path)
 {
 	if (is_retired(set, path))
 		return;
+	set->paths[path].good = false;
 	set->paths[path].rest = LOSS_REST;
 	set->paths[path].losses++;
 	set->retired += is_retired(set, path);

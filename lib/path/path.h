@@ -13,6 +13,7 @@ struct path_state {
 	uint8_t rest : 4;   /* turns that it will miss */
 	uint8_t losses : 2; /* since it last delivered */
 	uint8_t used : 1;
+	uint8_t good : 1; /* its latest packet came unmarked and earned a reuse */
 };
 
 struct path_set {
@@ -26,11 +27,13 @@ struct path_set {
 	uint8_t until_explore;
 	uint8_t cursor;
 	uint8_t probe_cursor;
+	uint8_t good_cursor;
 	/* Paths that have delivered in good time: those waiting for reuse, after those reused. */
 	uint8_t reuse_next;
 	uint8_t reuse_waiting;
 	uint8_t reuse_filled;
 	uint8_t replay;
+	uint8_t replay_run; /* picks in a row that found nothing waiting */
 	uint8_t reuse[PATH_REUSE_SLOTS];
 	struct path_state paths[PATH_COUNT];
 };

@@ -11,6 +11,8 @@
 
 /* A window is spread over at least this many READ requests, and so as many paths. */
 #define READS_PER_WINDOW 4
+/* On a slow network, one request asks for no more than the flow moves in this long. */
+#define READ_BURST_NS USEC(100)
 
 void
 flow_init(struct flow *flow, const struct cc_params *params)
@@ -39,5 +41,9 @@ flow_read_packets(const struct flow *flow, uint64_t allowance, uint32_t mtu)
 {
 	uint64_t window_packets = (flow->inflight_bytes + allowance) / mtu;
 
-	return (uint32_t)clamp_u64(window_packets / READS_PER_WINDOW, 1, flow->batch);
+	/* Neither counts time in the hosts, where longer requests are the cure. */
+	uint64_t network_ns = max_u64(flow->paths.typical_ns, flow->loss.slip_ns);
+	uint64_t requests = max_u64(network_ns / READ_BURST_NS, READS_PER_WINDOW);
+
+	return (uint32_t)clamp_u64(window_packets / requests, 1, flow->batch);
 }

@@ -25,13 +25,14 @@ void flow_init(struct flow *flow, const struct cc_params *params);
 void flow_on_echo(struct flow *flow, uint64_t sent_ns, uint64_t now_ns);
 
 /*
- * How many more bytes may be in flight before the flow has to ask for feedback. A large window
- * never does: it would come to ask with every packet, and the ACKs would take 3% of the way back.
+ * How many more bytes may be in flight before the flow has to ask for feedback. A sprayed flow with
+ * a large window never does: it would come to ask with every packet, and ACKs would take 3% of the
+ * way back.
  */
 static inline uint64_t
-flow_window_room(const struct flow *flow)
+flow_window_room(const struct flow *flow, bool sprayed)
 {
-	if (flow->cc.window_bytes >= flow->ample_window_bytes)
+	if (sprayed && flow->cc.window_bytes >= flow->ample_window_bytes)
 		return UINT64_MAX;
 	return excess_u64(flow->cc.window_bytes, flow->inflight_bytes);
 }

@@ -2,11 +2,12 @@
 /* Tells late from lost. */
 #include "transport/loss.h"
 
-#define MIN_ALLOWANCE_NS    USEC(10)
-#define MAX_SLIP_NS	    MSEC(50)
-#define MIN_PROBE_WAIT_NS   USEC(20)
-#define FIRST_PROBE_WAIT_NS USEC(50)
-#define DECAY_PERIOD_RTTS   128
+#define MIN_ALLOWANCE_NS	 USEC(10)
+#define MAX_SLIP_NS		 MSEC(50)
+#define MIN_PROBE_WAIT_NS	 USEC(20)
+#define FIRST_PROBE_WAIT_NS	 USEC(50)
+#define DECAY_PERIOD_LOADED_RTTS 8
+#define DECAY_PERIOD_RTTS	 128
 
 void
 loss_on_echo(struct loss *loss, uint64_t sent_ns, uint64_t now_ns)
@@ -41,6 +42,14 @@ smoothed(uint64_t average, uint64_t sample)
 	return max_u64(average == 0 ? sample : (7 * average + sample) / 8, 1);
 }
 
+/* Where queues make up most of the round trip, slips are as slow to recur as they are. */
+static uint64_t
+decay_period_ns(const struct loss *loss)
+{
+	return max_u64(DECAY_PERIOD_RTTS * max_u64(loss->least_rtt_ns, MIN_ALLOWANCE_NS),
+		       DECAY_PERIOD_LOADED_RTTS * loss->smooth_rtt_ns);
+}
+
 void
 loss_on_arrival(struct loss *loss, uint64_t sent_ns, uint64_t now_ns)
 {
@@ -49,10 +58,9 @@ loss_on_arrival(struct loss *loss, uint64_t sent_ns, uint64_t now_ns)
 	loss->smooth_rtt_ns = smoothed(loss->smooth_rtt_ns, rtt_ns);
 	if (loss->least_rtt_ns == 0 || rtt_ns < loss->least_rtt_ns)
 		loss->least_rtt_ns = rtt_ns;
-	if (now_ns >= loss->decay_at_ns) {
+	if (now_ns >= loss->decayed_ns + decay_period_ns(loss)) {
 		loss->slip_ns -= loss->slip_ns / 4;
-		loss->decay_at_ns =
-			now_ns + DECAY_PERIOD_RTTS * max_u64(loss->least_rtt_ns, MIN_ALLOWANCE_NS);
+		loss->decayed_ns = now_ns;
 	}
 	if (sent_ns < loss->newest_sent_ns)
 		note_slip(loss, excess_u64(rtt_ns, loss->newest_rtt_ns), now_ns);

@@ -13,7 +13,7 @@ struct loss {
 	uint64_t least_rtt_ns;
 	uint64_t slip_limit_ns; /* until round_end_ns */
 	uint64_t round_end_ns;
-	uint64_t decay_at_ns;
+	uint64_t decayed_ns;
 };
 
 /* Something sent at `sent_ns` is known, as of now, to have arrived. */

@@ -8,7 +8,9 @@
 /* A standard requester has no probe but to go back and send again, so it waits longer. */
 #define MIN_REWIND_WAIT_NS MSEC(8)
 #define MAX_PROBE_WAIT_NS  MSEC(64)
-#define MAX_BACKOFF	   16
+/* A probe or its echo may have taken a dead path, so the first few are not spaced out. */
+#define PROMPT_PROBES 3
+#define MAX_BACKOFF   16
 /* After this much silence a QP's packets stop counting against the other QPs to its peer. */
 #define PRESUMED_GONE_NS MSEC(16)
 /* A sprayed responder says when it is ready, so a patient requester need not keep asking. */
@@ -50,7 +52,7 @@ probe_wait_ns(const struct qp *qp)
 		return min_u64(wait_ns << requester->backoff, max_u64(wait_ns, MAX_PROBE_WAIT_NS));
 	}
 	/* Capped, so that a healed path is noticed soon and each timeout has several tries. */
-	return min_u64(wait_ns << requester->backoff,
+	return min_u64(wait_ns << excess_u64(requester->backoff, PROMPT_PROBES - 1),
 		       min_u64(timeout_ns(qp) / 4, MAX_PROBE_WAIT_NS));
 }
 

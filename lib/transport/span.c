@@ -169,7 +169,7 @@ send_data(struct turn *turn, const struct span *span, bool sprayed)
 		.flight = &flight_page(requester, span->psn)->flights[page_index(span->psn)],
 		.psn = span->psn,
 		.ack_psn = span->attempt == 0 ? requester->ack_psn : 0,
-		.ack_bytes = flow_window_room(flow),
+		.ack_bytes = flow_window_room(flow, sprayed),
 		.sent_ns = max_u64(excess_u64(qp->shard->now_ns, 1), requester->last_sent_ns),
 		.batch = sprayed ? flow->batch : TURN_PACKETS,
 		.attempt = span->attempt,

@@ -1,0 +1,24 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# One QP on a routed network with four paths. scripts/ecmp-results measures the speeds.
+# shellcheck source=test/lib.sh
+source "$(dirname "$0")/../lib.sh"
+# shellcheck source=test/ecmp.sh
+source "$ROOT/test/ecmp.sh"
+
+# takes_paths CONDITION TEST [OPTION]...: tests how many paths carried a twentieth of the packets.
+takes_paths() {
+	local before after
+	before=$(fabric counts) && transfer "${@:2}" && after=$(fabric counts) || return
+	jq -en "[[${before// /,}], [${after// /,}]] | transpose | map(.[1] - .[0]) | debug |
+		add as \$all | map(select(. > \$all / 20)) | length | $1"
+}
+
+survives_a_cut() { transfer_with_cut "$1" --iters 600 && result_is '.retransmits > 0'; }
+
+check "a sprayed WRITE takes all four paths" takes_paths '. == 4' write-bw --iters 200
+check "a sprayed READ takes all four paths" takes_paths '. == 4' read-bw --iters 200
+# A timeout, on a busy machine, moves a standard QP to another path.
+check "with spray=off, it does not" takes_paths '. < 4' write-bw --spray off --iters 40
+check "a WRITE outlives a path" survives_a_cut write-bw
+check "a READ outlives a path" survives_a_cut read-bw
