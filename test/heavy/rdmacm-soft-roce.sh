@@ -12,7 +12,7 @@ source "$ROOT/test/verbs/rdmacm.sh"
 # shellcheck source=test/verbs/guest.sh
 source "$ROOT/test/verbs/guest.sh"
 need_root
-need_tools qemu-system-x86_64 busybox depmod rping ucmatose udaddy rdma_server jq
+need_tools qemu-system-x86_64 busybox depmod rping ucmatose udaddy rdma_server qperf jq
 
 # arrange client|server PREFIX [SETTING...]: hosts 1 and 2 follow the prefix.
 arrange() {
@@ -23,6 +23,14 @@ arrange() {
 	else
 		server_end=(on_guest 2) client_end=("${ours[@]}") server_ip=${2}2
 	fi
+}
+
+# qperf itself resolves only IPv4 names for the connection manager.
+cm_qperf() {
+	next_tcp_port
+	pair qperf -lp "$tcp_port" -- \
+		qperf -lp "$tcp_port" -ws "$PATIENCE" -to "$PATIENCE" "$server_ip" -cm1 -t 1 rc_lat quit &&
+		grep latency "$SCRATCH/client"
 }
 
 refused_by_linux() {
@@ -56,7 +64,10 @@ for program in rping ucmatose udaddy rdma_server; do
 		done
 	done
 done
-arrange client 10.77.0.
+for role in server client; do
+	arrange "$role" 10.77.0.
+	check "qperf as $role" standard cm_qperf
+done
 check "Linux's refusal is explained" refused_by_linux
 arrange server 10.77.0. --mtu 1024
 check "a request for a larger MTU is rejected as such" refuses_a_larger_mtu

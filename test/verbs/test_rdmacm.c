@@ -26,6 +26,16 @@
 static struct rdma_event_channel *server_channel;
 static struct rdma_event_channel *client_channel;
 static struct rdma_cm_id *listener;
+static bool in_child;
+
+/* A child cannot free its parent's device, so LeakSanitizer judges only the parent. */
+int __lsan_is_turned_off(void);
+
+int
+__lsan_is_turned_off(void)
+{
+	return in_child;
+}
 
 static bool
 readable(const struct rdma_event_channel *channel, int timeout_ms)
@@ -157,6 +167,7 @@ connect_from_child(void)
 	struct ibv_qp_init_attr attr = { .cap = { 1, 1, 1, 1, 0 } };
 	static struct rdma_cm_id *id;
 
+	in_child = true;
 	exit(rdma_destroy_id(listener) != 0 || rdma_create_ep(&id, &info, NULL, &attr) != 0 ||
 	     rdma_connect(id, NULL) != 0);
 }
