@@ -25,11 +25,15 @@ send_posted(struct worker *worker)
 {
 	if (worker->drive != DRIVE_CALLERS || !claim_or_flag(worker))
 		return;
+
+	int cancel_state = cancellation_defer();
+
 	worker->called_ns = worker_now(worker);
 	engine_transmit(&worker->engine, worker->called_ns);
 	if (UNLIKELY(!list_empty(&worker->engine.shard.notices)))
 		worker_deliver(worker);
 	worker_release(worker);
+	cancellation_restore(cancel_state);
 }
 
 static inline void
@@ -109,9 +113,11 @@ drive(struct spw_device *device)
 		return 0;
 	worker->called_ns = max_u64(now_ns, worker->engine.shard.now_ns);
 
+	int cancel_state = cancellation_defer();
 	unsigned int moved = worker_poll(worker, worker->called_ns);
 
 	worker_release(worker);
+	cancellation_restore(cancel_state);
 	return moved;
 }
 
@@ -162,8 +168,10 @@ answer_is_complete(struct worker *worker)
 	/* Read again: destroying a QP clears this under the lock. */
 	struct spw_qp *qp = atomic_load_explicit(&worker->answering, memory_order_relaxed);
 	bool complete = qp != NULL && qp_send_queue_empty(qp->transport);
+	int cancel_state = cancellation_defer();
 
 	worker_release(worker);
+	cancellation_restore(cancel_state);
 	return complete;
 }
 

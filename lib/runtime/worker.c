@@ -46,16 +46,16 @@ acquire(struct worker *worker)
 void
 worker_halt(struct worker *worker)
 {
-	int cancel_state;
-
 	if (worker_try(worker))
 		return;
+
 	/* A thread cancelled in a nap would stay counted, and polling would give way for ever. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	int cancel_state = cancellation_defer();
+
 	atomic_fetch_add_explicit(&worker->waiters, 1, memory_order_relaxed);
 	acquire(worker);
 	atomic_fetch_sub_explicit(&worker->waiters, 1, memory_order_relaxed);
-	pthread_setcancelstate(cancel_state, NULL);
+	cancellation_restore(cancel_state);
 }
 
 void
@@ -155,16 +155,20 @@ worker_lock(struct worker *worker)
 	const uint64_t *manual_ns = worker->device->manual_clock_ns;
 
 	worker_halt(worker);
+	worker->cancel_state = cancellation_defer();
 	shard_set_time(&worker->engine.shard, manual_ns != NULL ? *manual_ns : worker_now(worker));
 }
 
 void
 worker_unlock(struct worker *worker)
 {
+	int cancel_state = worker->cancel_state;
+
 	if (worker->drive == DRIVE_CALLERS)
 		engine_transmit(&worker->engine, worker_now(worker));
 	worker_deliver(worker);
 	worker_release(worker);
+	cancellation_restore(cancel_state);
 }
 
 /* Lets one waiter in. Taking the lock back by force keeps a stream of them from stalling traffic.

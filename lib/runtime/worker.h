@@ -36,6 +36,7 @@ struct worker {
 
 	/* Under the lock. */
 	bool rx_armed;
+	int cancel_state;     /* of the thread in worker_lock() */
 	uint64_t called_ns;   /* when the program last ran the engine, for any reason */
 	struct link failures; /* QPs whose failure is not yet logged */
 
@@ -75,6 +76,25 @@ void worker_deliver(struct worker *worker);
 /* The bodies of the two kinds of thread. */
 void *pinned_thread(void *arg);
 void *helper_thread(void *arg);
+
+/*
+ * Ports make system calls, and a thread of the program's that was cancelled in one would keep the
+ * lock for ever. So these two go around whatever may run the engine.
+ */
+static inline int
+cancellation_defer(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	return state;
+}
+
+static inline void
+cancellation_restore(int state)
+{
+	pthread_setcancelstate(state, NULL);
+}
 
 static inline bool
 worker_try(struct worker *worker)

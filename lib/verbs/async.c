@@ -152,37 +152,34 @@ async_stop(struct shared_device *device)
 	close(device->stop_fd);
 }
 
-static bool
-take(struct context *context, struct ibv_async_event *ibv)
+static void
+take_oldest(struct context *context, struct ibv_async_event *ibv)
 {
-	struct async_event *event;
-	bool found;
+	struct async_event *event = TAILQ_FIRST(&context->events);
+	struct object *object = object_of(&event->ibv);
 
-	verbs_lock();
-	event = TAILQ_FIRST(&context->events);
-	found = event != NULL;
-	if (found) {
-		struct object *object = object_of(&event->ibv);
-
-		*ibv = event->ibv;
-		if (object != NULL)
-			object->unacknowledged++;
-		dequeue(context, event);
-	}
-	verbs_unlock();
-	return found;
+	*ibv = event->ibv;
+	if (object != NULL)
+		object->unacknowledged++;
+	dequeue(context, event);
 }
 
 int
 ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
+	struct context *ours = context_of(context);
+	int error;
+
 	if (!verbs_owns(context))
 		return REAL_VERBS(ibv_get_async_event)(context, event);
-	while (!take(context_of(context), event)) {
-		if (verbs_wait_readable(context->async_fd) != 0)
-			return -1;
-	}
-	return 0;
+	verbs_lock();
+	error = context_check(context);
+	while (error == 0 && TAILQ_EMPTY(&ours->events))
+		error = waitable_sleep(&verbs_waitables, &ours->waitable, context->async_fd);
+	if (error == 0)
+		take_oldest(ours, event);
+	verbs_unlock();
+	return as_result(error);
 }
 
 static bool

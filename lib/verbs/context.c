@@ -27,10 +27,15 @@ static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
 static struct shared_device *current;
+static __thread int cancel_state;
 
+struct waitables verbs_waitables = { .lock = verbs_lock, .unlock = verbs_unlock };
+
+/* Programs cancel their event threads, which must not take the lock along. */
 void
 verbs_lock(void)
 {
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&lock);
 }
 
@@ -38,6 +43,25 @@ void
 verbs_unlock(void)
 {
 	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+/* Returns the thread's cancellation state, for unlock_opening(). */
+static int
+lock_opening(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	pthread_mutex_lock(&open_lock);
+	return state;
+}
+
+static void
+unlock_opening(int state)
+{
+	pthread_mutex_unlock(&open_lock);
+	pthread_setcancelstate(state, NULL);
 }
 
 struct ibv_device *
@@ -101,6 +125,7 @@ forget_in_child(void)
 	if (current != NULL)
 		current->inherited = true;
 	current = NULL;
+	LIST_INIT(&verbs_waitables.members);
 	open_lock = lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
@@ -155,20 +180,21 @@ device_open(const char *preferred_addr)
 static int
 context_attach(struct context *context, const char *preferred_addr)
 {
+	int state = lock_opening();
 	int error = 0;
 
-	pthread_mutex_lock(&open_lock);
 	if (current == NULL)
 		current = device_open(preferred_addr);
 	if (current != NULL) {
 		context->device = current;
 		verbs_lock();
 		LIST_INSERT_HEAD(&current->contexts, context, link);
+		waitable_add(&verbs_waitables, &context->waitable);
 		verbs_unlock();
 	} else {
 		error = errno;
 	}
-	pthread_mutex_unlock(&open_lock);
+	unlock_opening(state);
 	return error;
 }
 
@@ -176,10 +202,11 @@ static void
 context_detach(struct context *context)
 {
 	struct shared_device *device = context->device;
+	int state = lock_opening();
 
-	pthread_mutex_lock(&open_lock);
 	verbs_lock();
 	LIST_REMOVE(context, link);
+	waitable_remove(&verbs_waitables, &context->waitable);
 	async_withdraw(context, NULL);
 	verbs_unlock();
 	if (LIST_EMPTY(&device->contexts)) {
@@ -188,7 +215,7 @@ context_detach(struct context *context)
 		free(device);
 		current = NULL;
 	}
-	pthread_mutex_unlock(&open_lock);
+	unlock_opening(state);
 }
 
 struct ibv_context *
@@ -291,19 +318,23 @@ report_at_exit(void)
 					object->at_exit(object);
 			}
 		}
-		verbs_unlock();
+		pthread_mutex_unlock(&lock);
 	}
 	pthread_mutex_unlock(&open_lock);
+}
+
+int
+context_check(struct ibv_context *context)
+{
+	if (!verbs_inherited(context))
+		return 0;
+	return verbs_fail(EBADF, "this context was opened before fork(); open the device again");
 }
 
 void *
 object_allocate(struct ibv_context *context, size_t bytes)
 {
-	if (verbs_inherited(context)) {
-		verbs_fail(EBADF, "this context was opened before fork(); open the device again");
-		return NULL;
-	}
-	return calloc(1, bytes);
+	return context_check(context) == 0 ? calloc(1, bytes) : NULL;
 }
 
 void *

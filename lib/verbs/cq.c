@@ -12,13 +12,19 @@
 struct channel {
 	struct ibv_comp_channel ibv;
 	struct spw_channel *spw;
+	struct waitable waitable;
 	struct object object;
 };
 
 static int
 channel_release(struct object *object)
 {
-	return spw_channel_destroy(CONTAINER_OF(object, struct channel, object)->spw);
+	struct channel *channel = CONTAINER_OF(object, struct channel, object);
+	int result = spw_channel_destroy(channel->spw);
+
+	if (result == 0)
+		waitable_remove(&verbs_waitables, &channel->waitable);
+	return result;
 }
 
 struct ibv_comp_channel *
@@ -33,9 +39,13 @@ ibv_create_comp_channel(struct ibv_context *context)
 	if (channel == NULL)
 		return NULL;
 	result = spw_channel_create(verbs_spw_device(context), &channel->spw);
-	if (result == 0)
+	if (result == 0) {
 		channel->ibv = (struct ibv_comp_channel){ .context = context,
 							  .fd = spw_channel_fd(channel->spw) };
+		verbs_lock();
+		waitable_add(&verbs_waitables, &channel->waitable);
+		verbs_unlock();
+	}
 	return object_adopt(context, channel, &channel->object, channel_release, __func__, result);
 }
 
@@ -47,36 +57,29 @@ ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 	return object_destroy(&((struct channel *)channel)->object, __func__);
 }
 
-/* Under the lock, the CQ cannot be destroyed before the event is counted against it. */
-static struct cq *
-take_event(struct channel *channel)
-{
-	struct spw_event event;
-	struct cq *cq = NULL;
-
-	verbs_lock();
-	if (spw_channel_get(channel->spw, &event, 0) == 0) {
-		cq = event.context;
-		cq->object.unacknowledged++;
-	}
-	verbs_unlock();
-	return cq;
-}
-
 int
 ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
-	struct cq *ready;
+	struct channel *ours = (struct channel *)channel;
+	struct spw_event event;
+	int error;
 
 	if (!verbs_owns(channel->context))
 		return REAL_VERBS(ibv_get_cq_event)(channel, cq, cq_context);
-	while ((ready = take_event((struct channel *)channel)) == NULL) {
-		if (verbs_wait_readable(channel->fd) != 0)
-			return -1;
+	/* Under the lock, the CQ cannot be destroyed before the event is counted against it. */
+	verbs_lock();
+	error = context_check(channel->context);
+	while (error == 0 && spw_channel_get(ours->spw, &event, 0) != 0)
+		error = waitable_sleep(&verbs_waitables, &ours->waitable, channel->fd);
+	if (error == 0) {
+		struct cq *ready = event.context;
+
+		ready->object.unacknowledged++;
+		*cq = &ready->ibv;
+		*cq_context = ready->ibv.cq_context;
 	}
-	*cq = &ready->ibv;
-	*cq_context = ready->ibv.cq_context;
-	return 0;
+	verbs_unlock();
+	return as_result(error);
 }
 
 void

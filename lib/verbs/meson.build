@@ -1,9 +1,7 @@
 verbs_sources = files('ah.c', 'async.c', 'context.c', 'cq.c', 'libc.c', 'memory.c', 'post.c',
   'preload.c', 'qp.c', 'qp_attr.c', 'query.c', 'report.c', 'srq.c', 'sysfs.c', 'unsupported.c',
-  'wr.c')
-if fs.exists('rdmacm/meson.build')
-  subdir('rdmacm')
-endif
+  'wait.c', 'wr.c')
+subdir('rdmacm')
 
 # A directory of its own, because it goes on LD_LIBRARY_PATH.
 verbs_install_dir = get_option('libdir') / 'spillway'

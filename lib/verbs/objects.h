@@ -34,6 +34,7 @@ struct context {
 	LIST_ENTRY(context) link;
 	LIST_HEAD(, object) objects; /* newest first */
 	TAILQ_HEAD(, async_event) events;
+	struct waitable waitable;
 	struct verbs_context verbs;
 };
 
@@ -104,8 +105,11 @@ context_of(struct ibv_context *ibv)
 #define SEND_FLAGS    (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
 /* context.c */
+extern struct waitables verbs_waitables;
 void verbs_lock(void);
 void verbs_unlock(void);
+/* Reports and returns EBADF if the context is the parent's; otherwise 0. */
+int context_check(struct ibv_context *context);
 /* Zeroed memory for an object. NULL, with errno set, also if the context is the parent's. */
 void *object_allocate(struct ibv_context *context, size_t bytes);
 /*

@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reaching the real libraries, reporting errors, and waiting as the kernel's descriptors do. */
+/* Reaching the real libraries, and reporting errors. */
 #include "verbs/preload.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -69,46 +66,4 @@ verbs_unsupported(const char *feature)
 		verbs_fail(EOPNOTSUPP, VERBS_DEVICE_NAME " does not support %s", feature);
 	errno = EOPNOTSUPP;
 	return EOPNOTSUPP;
-}
-
-static bool
-is_fault(int signo)
-{
-	return signo == SIGSEGV || signo == SIGBUS || signo == SIGFPE || signo == SIGILL ||
-	       signo == SIGABRT;
-}
-
-/* poll() never restarts and does not name the signal, so ask whether any could end a read(). */
-static bool
-signals_restart(void)
-{
-	for (int signo = 1; signo < NSIG; signo++) {
-		struct sigaction action;
-
-		if (is_fault(signo) || sigaction(signo, NULL, &action) != 0)
-			continue;
-		if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
-		    !(action.sa_flags & SA_RESTART))
-			return false;
-	}
-	return true;
-}
-
-int
-verbs_wait_readable(int fd)
-{
-	struct pollfd waiter = { .fd = fd, .events = POLLIN };
-	int flags = fcntl(fd, F_GETFL);
-
-	if (flags < 0)
-		return errno;
-	if (flags & O_NONBLOCK)
-		return errno = EAGAIN;
-	while (poll(&waiter, 1, -1) < 0) {
-		int error = errno;
-
-		if (error != EINTR || !signals_restart())
-			return errno = error;
-	}
-	return 0;
 }

@@ -6,6 +6,7 @@
 #include <infiniband/verbs.h>
 
 #include "spillway.h"
+#include "verbs/wait.h"
 
 /* Whatever is not hidden like this is exported into every program that runs under us. */
 #pragma GCC visibility push(hidden)
@@ -49,11 +50,15 @@ int verbs_check(const char *call, int result);
 /* `feature` is a literal such as "multicast". It is reported once, as programs probe in loops. */
 int verbs_unsupported(const char *feature);
 
-/*
- * Sleeps as a read() of `fd` would, and returns 0 once it is readable. Otherwise returns and sets
- * errno: EAGAIN under O_NONBLOCK, EINTR after a signal that does not restart calls.
- */
-int verbs_wait_readable(int fd);
+/* For the calls that return -1 and set errno: turns an error number, or 0, into their result. */
+static inline int
+as_result(int error)
+{
+	if (error == 0)
+		return 0;
+	errno = error;
+	return -1;
+}
 
 /* For ibv_open_device(). The first context opens the port, and the last closes it. */
 struct ibv_device *verbs_device(void);

@@ -1,8 +1,8 @@
 # Linking the preload library first has the same effect as preloading it.
-test('verbs-preload', executable('test_preload', 'test_preload.c',
-  link_with: verbs_lib, dependencies: [cmocka_dep, verbs_deps]), timeout: 120)
-test('verbs-rdmacm', executable('test_rdmacm', 'test_rdmacm.c',
-  link_with: verbs_lib, dependencies: [cmocka_dep, verbs_deps]), timeout: 120)
+foreach name : ['preload', 'rdmacm', 'threads']
+  test('verbs-' + name, executable('test_' + name, 'test_' + name + '.c',
+    link_with: verbs_lib, dependencies: [cmocka_dep, verbs_deps]), timeout: 120)
+endforeach
 
 # For the end-to-end tests. It knows nothing of Spillway, and also runs on kernel RoCE.
 executable('verbs-exchange', 'exchange.c', dependencies: dependency('libibverbs'))

@@ -420,6 +420,10 @@ child_has_its_own_device(void)
 	struct ibv_ah_attr parents = own_address(a.context), ours;
 	struct ibv_context *context;
 
+	/* The events behind these descriptors are the parent's. */
+	if (ibv_get_async_event(a.context, &(struct ibv_async_event){ 0 }) == 0 || errno != EBADF ||
+	    ibv_get_cq_event(a.channel, &a.cq, &(void *){ NULL }) == 0 || errno != EBADF)
+		return false;
 	if (ibv_alloc_pd(a.context) != NULL || ibv_destroy_qp(a.qp) != 0 ||
 	    ibv_close_device(a.context) != 0 || (context = open_context()) == NULL)
 		return false;

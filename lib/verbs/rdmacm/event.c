@@ -39,7 +39,7 @@ dequeue(struct channel *channel, struct event *event)
 }
 
 struct rdma_event_channel *
-rdma_create_event_channel(void)
+channel_create(void)
 {
 	struct channel *channel = malloc(sizeof(*channel));
 
@@ -47,15 +47,29 @@ rdma_create_event_channel(void)
 		return NULL;
 	TAILQ_INIT(&channel->queue);
 	channel->rdma.fd = eventfd(0, EFD_CLOEXEC);
-	if (channel->rdma.fd >= 0)
-		return &channel->rdma;
-	free(channel);
-	return NULL;
+	if (channel->rdma.fd < 0) {
+		free(channel);
+		return NULL;
+	}
+	waitable_add(&host.channels, &channel->waitable);
+	return &channel->rdma;
+}
+
+struct rdma_event_channel *
+rdma_create_event_channel(void)
+{
+	struct rdma_event_channel *channel;
+
+	host_lock();
+	channel = channel_create();
+	host_unlock(0);
+	return channel;
 }
 
 void
 channel_free(struct rdma_event_channel *channel)
 {
+	waitable_remove(&host.channels, &channel_of(channel)->waitable);
 	close(channel->fd);
 	free(channel_of(channel));
 }
@@ -147,7 +161,7 @@ event_withdraw(struct id *id)
 static int
 move_id(struct id *id, struct rdma_event_channel *channel)
 {
-	struct rdma_event_channel *target = channel != NULL ? channel : rdma_create_event_channel();
+	struct rdma_event_channel *target = channel != NULL ? channel : channel_create();
 	struct channel *from = channel_for(id);
 
 	if (target == NULL)
@@ -196,16 +210,12 @@ announce_request(struct id *id)
 	return move_id(id, listener->synchronous ? NULL : listener->rdma.channel);
 }
 
-/* Zero, with NULL, if none waits. */
 static int
-take_event(struct channel *channel, struct event **taken)
+take_oldest(struct channel *channel, struct rdma_cm_event **taken)
 {
 	struct event *event = TAILQ_FIRST(&channel->queue);
 	int error = 0;
 
-	*taken = NULL;
-	if (event == NULL)
-		return 0;
 	if (event->owner->inherited)
 		return verbs_fail(EBADF,
 				  "this event channel was in use before fork(); create another");
@@ -219,30 +229,22 @@ take_event(struct channel *channel, struct event **taken)
 	}
 	connect_react(id_of(event->rdma.id), &event->rdma);
 	event->owner->unacknowledged++;
-	*taken = event;
+	*taken = &event->rdma;
 	return 0;
 }
 
 int
 rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
-	struct event *taken = NULL;
+	struct channel *ours = channel_of(channel);
 	int error = event == NULL ? EINVAL : 0;
 
-	while (error == 0) {
-		int fd = channel->fd;
-
-		host_lock();
-		error = take_event(channel_of(channel), &taken);
-		host_unlock(0);
-		if (taken != NULL) {
-			*event = &taken->rdma;
-			return 0;
-		}
-		if (error == 0)
-			error = verbs_wait_readable(fd);
-	}
-	return as_result(error);
+	host_lock();
+	while (error == 0 && TAILQ_EMPTY(&ours->queue))
+		error = waitable_sleep(&host.channels, &ours->waitable, channel->fd);
+	if (error == 0)
+		error = take_oldest(ours, event);
+	return as_result(host_unlock(error));
 }
 
 int

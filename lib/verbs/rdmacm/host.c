@@ -11,11 +11,18 @@
 /* The last of the addresses that the local port hands out by default. */
 #define LAST_LOCAL_ADDRESS "127.0.0.254"
 
-struct host host;
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
 static __thread int cancel_state;
+
+static void
+unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+struct host host = { .channels = { .lock = host_lock, .unlock = unlock } };
 
 /* The parent's thread and device stay with the parent; a child that needs them makes its own. */
 static void
@@ -30,19 +37,13 @@ forget_in_child(void)
 	}
 	host.context = NULL;
 	acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-	host_unlock(0);
-}
-
-static void
-resume_in_parent(void)
-{
-	host_unlock(0);
+	unlock();
 }
 
 static void
 watch_forks(void)
 {
-	pthread_atfork(host_lock, resume_in_parent, forget_in_child);
+	pthread_atfork(host_lock, unlock, forget_in_child);
 }
 
 /* Programs cancel threads that are in rdma_get_cm_event(), which must not take the lock along. */
@@ -59,8 +60,7 @@ host_lock(void)
 int
 host_unlock(int error)
 {
-	pthread_mutex_unlock(&lock);
-	pthread_setcancelstate(cancel_state, NULL);
+	unlock();
 	return error;
 }
 

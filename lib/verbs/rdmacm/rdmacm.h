@@ -52,6 +52,7 @@ struct event {
 struct channel {
 	struct rdma_event_channel rdma; /* an eventfd, readable while the queue has members */
 	TAILQ_HEAD(, event) queue;
+	struct waitable waitable;
 };
 
 /* Opened as late as possible, and kept until the process ends. */
@@ -63,6 +64,7 @@ struct host {
 	struct spw_pd *probe_pd;
 	struct spw_channel *channel;
 	LIST_HEAD(, id) ids;
+	struct waitables channels;
 };
 
 extern struct host host;
@@ -77,16 +79,6 @@ static inline bool
 id_is_datagram(const struct id *id)
 {
 	return id->rdma.qp_type == IBV_QPT_UD;
-}
-
-/* Turns an error number into librdmacm's way of returning it. */
-static inline int
-as_result(int error)
-{
-	if (error == 0)
-		return 0;
-	errno = error;
-	return -1;
 }
 
 /* Unless it says otherwise, a function below needs the lock and returns a positive errno or 0. */
@@ -126,6 +118,8 @@ bool gid_is_loopback_ipv4(const struct spw_gid *gid);
 
 /* event.c */
 
+/* NULL, with errno set, on failure. */
+struct rdma_event_channel *channel_create(void);
 void channel_free(struct rdma_event_channel *channel);
 /* Acknowledges the event that a synchronous call left in the id. Takes the lock itself. */
 void event_release_kept(struct rdma_cm_id *id);

@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What verbs programs do to their event threads on the way out: cancel them, or abandon them. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <limits.h>
+#include <malloc.h>
+#include <poll.h>
+#include <rdma/rdma_cma.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "private_port.h"
+
+#define PATIENCE_MS 30000
+#define SETTLE_MS   100
+#define POLLS	    100000
+#define QKEY	    0x1234
+#define POISON	    0xa5
+
+static struct ibv_context *context;
+static atomic_int sleeper_id;
+static atomic_bool returned;
+
+static struct ibv_context *
+open_context(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *opened = ibv_open_device(devices[0]);
+
+	ibv_free_device_list(devices);
+	assert_non_null(opened);
+	return opened;
+}
+
+static void
+assert_ends_by_cancellation(pthread_t thread)
+{
+	void *result;
+
+	assert_int_equal(pthread_join(thread, &result), 0);
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+}
+
+/* The port makes system calls for each of these, with the engine's lock held. */
+static void *
+work_with_a_cancellation_pending(void *arg)
+{
+	struct ibv_qp *qp = arg;
+	struct ibv_ah_attr address = { .is_global = 1, .port_num = 1 };
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND }, *bad;
+	struct ibv_wc wc;
+	bool good;
+
+	ibv_query_gid(context, 1, 1, &address.grh.dgid);
+	address.grh.dgid.raw[sizeof(address.grh.dgid) - 1]++; /* nobody's */
+	wr.wr.ud = (__typeof__(wr.wr.ud)){ ibv_create_ah(qp->pd, &address), qp->qp_num, QKEY };
+	pthread_cancel(pthread_self());
+	good = ibv_post_send(qp, &wr, &bad) == 0;
+	for (int i = 0; i < POLLS; i++)
+		good &= ibv_poll_cq(qp->send_cq, 1, &wc) == 0;
+	returned = good && ibv_destroy_qp(qp) == 0;
+	pthread_testcancel();
+	return NULL;
+}
+
+static void
+a_cancelled_thread_stops_in_no_call_that_holds_a_lock(void **state)
+{
+	struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
+	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_UD };
+	struct ibv_qp *qp = ibv_create_qp(ibv_alloc_pd(context), &init);
+	const int masks[] = { [IBV_QPS_INIT] = IBV_QP_QKEY, [IBV_QPS_RTS] = IBV_QP_SQ_PSN };
+	pthread_t thread;
+
+	(void)state;
+	for (enum ibv_qp_state next = IBV_QPS_INIT; next <= IBV_QPS_RTS; next++) {
+		struct ibv_qp_attr attr = { .qp_state = next, .qkey = QKEY };
+
+		assert_int_equal(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[next]), 0);
+	}
+	assert_int_equal(pthread_create(&thread, NULL, work_with_a_cancellation_pending, qp), 0);
+	assert_ends_by_cancellation(thread);
+	assert_true(returned);
+}
+
+#define SLEEPER(name, call)                                                                        \
+	static void *name(void *handle)                                                            \
+	{                                                                                          \
+		sleeper_id = gettid();                                                             \
+		(void)(call);                                                                      \
+		returned = true;                                                                   \
+		return NULL;                                                                       \
+	}
+
+SLEEPER(await_completion, ibv_get_cq_event(handle, &(struct ibv_cq *){ NULL }, &(void *){ NULL }))
+SLEEPER(await_async_event, ibv_get_async_event(handle, &(struct ibv_async_event){ 0 }))
+SLEEPER(await_cm_event, rdma_get_cm_event(handle, &(struct rdma_cm_event *){ NULL }))
+
+/* In a system call, and not merely waiting for a lock. */
+static bool
+sleeper_sleeps(void)
+{
+	char text[PATH_MAX];
+	FILE *file;
+	bool sleeps;
+
+	snprintf(text, sizeof(text), "/proc/self/task/%d/syscall", sleeper_id);
+	file = fopen(text, "r");
+	if (file == NULL)
+		return false;
+	sleeps = fgets(text, sizeof(text), file) != NULL && strtol(text, NULL, 10) > 0 &&
+		 strtol(text, NULL, 10) != SYS_futex;
+	fclose(file);
+	return sleeps;
+}
+
+static pthread_t
+start_sleeper(void *(*body)(void *), void *handle)
+{
+	pthread_t thread;
+
+	sleeper_id = 0;
+	assert_int_equal(pthread_create(&thread, NULL, body, handle), 0);
+	for (int waited_ms = 0; !sleeper_sleeps(); waited_ms++) {
+		assert_true(waited_ms < PATIENCE_MS);
+		poll(NULL, 0, 1);
+	}
+	return thread;
+}
+
+static void
+ignore(int signo)
+{
+	(void)signo;
+}
+
+/* The signal stands in for a last event, which wakes the thread just before its channel goes. */
+static void
+assert_sleeps_on(pthread_t thread)
+{
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore, .sa_flags = SA_RESTART },
+		  NULL);
+	assert_int_equal(pthread_kill(thread, SIGUSR1), 0);
+	poll(NULL, 0, SETTLE_MS);
+	assert_false(returned);
+	assert_int_equal(pthread_cancel(thread), 0);
+	assert_ends_by_cancellation(thread);
+}
+
+static void
+a_completion_channel_may_be_destroyed_under_its_sleeper(void **state)
+{
+	struct ibv_comp_channel *channel = ibv_create_comp_channel(context);
+	pthread_t thread = start_sleeper(await_completion, channel);
+
+	(void)state;
+	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
+	assert_sleeps_on(thread);
+}
+
+static void
+a_context_may_be_closed_under_its_sleeper(void **state)
+{
+	struct ibv_context *second = open_context();
+	pthread_t thread = start_sleeper(await_async_event, second);
+
+	(void)state;
+	assert_int_equal(ibv_close_device(second), 0);
+	assert_sleeps_on(thread);
+}
+
+static void
+an_event_channel_may_be_destroyed_under_its_sleeper(void **state)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	pthread_t thread = start_sleeper(await_cm_event, channel);
+
+	(void)state;
+	rdma_destroy_event_channel(channel);
+	assert_sleeps_on(thread);
+}
+
+static int
+set_up(void **state)
+{
+	(void)state;
+	returned = false;
+	context = open_context();
+	return 0;
+}
+
+static int
+tear_down(void **state)
+{
+	(void)state;
+	return ibv_close_device(context);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_cancelled_thread_stops_in_no_call_that_holds_a_lock),
+		TEST(a_completion_channel_may_be_destroyed_under_its_sleeper),
+		TEST(a_context_may_be_closed_under_its_sleeper),
+		TEST(an_event_channel_may_be_destroyed_under_its_sleeper),
+	};
+	int failed;
+
+	/* So that the use of freed memory shows without a sanitizer too. */
+	mallopt(M_PERTURB, POISON);
+	if (!private_port_begin())
+		return EXIT_FAILURE;
+	failed = cmocka_run_group_tests(tests, NULL, NULL);
+	private_port_end();
+	return failed;
+}
