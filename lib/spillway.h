@@ -287,6 +287,8 @@ enum spw_send_flags {
 	SPW_SEND_SIGNALED = 1 << 1,
 	SPW_SEND_SOLICITED = 1 << 2,
 	SPW_SEND_INLINE = 1 << 3, /**< Copy the bytes during the call; keys are ignored. */
+	/** On the first request of a call: queue all of them, or fail and queue none. */
+	SPW_SEND_ALL_OR_NONE = 1 << 4,
 };
 
 struct spw_send_wr {

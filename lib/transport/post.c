@@ -6,7 +6,9 @@
 #include "transport/qp.h"
 #include "util/error.h"
 
-#define ALL_SEND_FLAGS (SPW_SEND_FENCE | SPW_SEND_SIGNALED | SPW_SEND_SOLICITED | SPW_SEND_INLINE)
+#define ALL_SEND_FLAGS                                                                             \
+	(SPW_SEND_FENCE | SPW_SEND_SIGNALED | SPW_SEND_SOLICITED | SPW_SEND_INLINE |               \
+	 SPW_SEND_ALL_OR_NONE)
 
 static const uint8_t last_opcode[] = {
 	[SPW_QP_RC] = SPW_OP_FETCH_ADD,
@@ -143,6 +145,8 @@ queue_sends(struct qp *restrict qp, const struct spw_send_wr *restrict wrs, unsi
 	while (queued < room &&
 	       (error = fill_send(qp, &wrs[queued], work_queue_at(sq, posted + queued))) == 0)
 		queued++;
+	if (UNLIKELY(queued < count) && (wrs[0].flags & SPW_SEND_ALL_OR_NONE))
+		return error != 0 ? error : queue_full(sq, "send");
 	atomic_store_explicit(&sq->posted, posted + queued, memory_order_release);
 	return queued > 0 ? (int)queued : error;
 }

@@ -26,6 +26,8 @@ wr_complete(struct ibv_qp_ex *ex)
 	int error = batch->error;
 	unsigned int posted;
 
+	/* The program cannot tell where a batch was cut short, and would post its start again. */
+	batch->wrs[0].flags |= SPW_SEND_ALL_OR_NONE;
 	if (error == 0)
 		error = post_sends(qp_of(ex), batch->wrs, batch->count, &posted);
 	pthread_mutex_unlock(&ex->qp_base.mutex);

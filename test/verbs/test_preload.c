@@ -312,6 +312,29 @@ batch_copies_inline_data_and_a_spoilt_one_posts_nothing(void **state)
 	assert_string_equal(b.bytes, "kept");
 }
 
+static int
+post_empty_batch(struct end *end, int count)
+{
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
+
+	ibv_wr_start(qp);
+	for (int i = 0; i < count; i++)
+		ibv_wr_send(qp);
+	return ibv_wr_complete(qp);
+}
+
+static void
+batch_that_does_not_fit_posts_nothing(void **state)
+{
+	(void)state;
+	connect_ends(IBV_QPT_RC);
+	/* The peer has no receives, so nothing leaves the queue. */
+	assert_int_equal(post_empty_batch(&a, 1), 0);
+	assert_int_equal(post_empty_batch(&a, DEPTH), ENOMEM);
+	assert_int_equal(post_empty_batch(&a, DEPTH - 1), 0);
+	assert_int_equal(post_empty_batch(&a, 1), ENOMEM);
+}
+
 static void
 full_queue_names_the_first_request_left_out(void **state)
 {
@@ -477,6 +500,7 @@ main(void)
 		TEST(send_with_invalidate_ends_remote_access),
 		TEST(datagram_can_be_answered_from_its_completion),
 		TEST(batch_copies_inline_data_and_a_spoilt_one_posts_nothing),
+		TEST(batch_that_does_not_fit_posts_nothing),
 		TEST(full_queue_names_the_first_request_left_out),
 		TEST(reset_and_destroy_remove_only_that_qps_completions),
 		TEST(channel_behaves_like_the_kernels_descriptor),
