@@ -238,7 +238,7 @@ engine_deadline(struct engine *engine)
 	else if (shard_has_chores(shard) || shard->txq.built > 0 ||
 		 (!scheduler_idle(&shard->scheduler) && tx_room(shard) > 0))
 		return shard->now_ns;
-	if (!list_empty(&shard->unreported))
+	if (!list_empty(&shard->crowded_cqs))
 		deadline_ns = min_u64(deadline_ns, shard->now_ns + CQ_RETRY_NS);
 	if (port->ops->deadline != NULL)
 		deadline_ns = min_u64(deadline_ns, port->ops->deadline(port, shard->config.index));

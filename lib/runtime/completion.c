@@ -207,8 +207,7 @@ spw_cq_wait(struct spw_cq *cq, struct spw_wc *wcs, unsigned int max, int timeout
 	do {
 		count = sleep_once(cq, wcs, max, deadline_ns);
 	} while (count == 0 && clock_until(deadline_ns) > 0);
-	/* One event wakes one sleeper and disarms the CQ, so each passes the turn on as it leaves.
-	 */
+	/* One event wakes one sleeper and disarms the CQ, so each wakes the next as it leaves. */
 	if (atomic_fetch_sub(&cq->sleepers, 1) > 1 && cq->waiting_room != NULL)
 		event_raise(&cq->events, SPW_EVENT_CQ_READY);
 	return count;

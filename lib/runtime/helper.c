@@ -53,8 +53,7 @@ stand_by(struct helper *helper, bool was_polling)
 {
 	struct worker *worker = helper->worker;
 
-	/* Sequentially consistent with device_hand_back(): it sees this flag, or we see its zero.
-	 */
+	/* Sequentially consistent with device_hand_back(): it sees this, or we see its zero. */
 	atomic_store(&worker->standing_by, true);
 	if (!was_polling || program_is_polling(worker))
 		sleep_on(worker, -1, helper->look_ns);

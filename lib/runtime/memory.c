@@ -183,8 +183,7 @@ spw_mr_deregister(struct spw_mr *mr)
 	device_delist(device, OBJECT_MR, &mr->in_device);
 	mr->pd->users--;
 	pthread_mutex_unlock(&device->lock);
-	/* Each lock orders the engine's earlier stores before us, and the removal before its next.
-	 */
+	/* Each lock puts the engine's last burst before us, and the removal before its next. */
 	wait_out_engines(device);
 	free(mr);
 	return 0;

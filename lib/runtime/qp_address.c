@@ -91,8 +91,7 @@ qp_connect_locked(struct spw_qp *qp, struct spw_qp_attr *change, bool negotiated
 		return error_set(-EISCONN,
 				 "the QP is in %s; take it to RESET before connecting again",
 				 qp_state_name(trial.state));
-	/* Every step is checked before the first is taken, so that a bad address changes nothing.
-	 */
+	/* Every step is checked before the first is taken, so a bad address changes nothing. */
 	for (change->state = SPW_QP_INIT; err == 0 && change->state <= SPW_QP_RTS; change->state++)
 		err = qp_check_change(qp, &trial, change, SPW_QP_ATTR_STATE | masks[change->state]);
 	for (change->state = SPW_QP_INIT; err == 0 && change->state <= SPW_QP_RTS; change->state++)

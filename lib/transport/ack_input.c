@@ -2,11 +2,18 @@
 /* A requester reads ACKs, NAKs and selective ACKs. */
 #include "transport/qp.h"
 
+/* Responses move the oldest PSN on with no ACK. */
+static uint64_t
+first_unexecuted(const struct requester *requester)
+{
+	return max_u64(requester->executed_psn, requester->oldest_psn);
+}
+
 uint32_t
 requester_note_executed(struct qp *qp, uint64_t psn)
 {
 	struct requester *requester = &qp->requester;
-	uint64_t from = max_u64(requester->executed_psn, requester->oldest_psn);
+	uint64_t from = first_unexecuted(requester);
 	uint32_t bytes = 0;
 
 	if (psn <= from)
@@ -47,7 +54,7 @@ take_cumulative_ack(struct qp *qp, uint64_t psn)
 	struct requester *requester = &qp->requester;
 	struct flight_page *page = flight_page(requester, psn);
 	const struct flight *flight = &page->flights[page_index(psn)];
-	uint32_t packets = (uint32_t)excess_u64(psn + 1, requester->executed_psn);
+	uint32_t packets = (uint32_t)excess_u64(psn + 1, first_unexecuted(requester));
 	uint32_t bytes = requester_note_executed(qp, psn + 1);
 
 	/* Of a repeat, there is no telling which copy this answers. */
@@ -67,7 +74,8 @@ take_nak(struct qp *qp, uint8_t syndrome, uint64_t psn)
 {
 	struct requester *requester = &qp->requester;
 	const struct flight_page *page = flight_page(requester, psn);
-	struct send_wqe *wqe = work_queue_at(&qp->sq, page->flights[page_index(psn)].wqe);
+	const struct flight *flight = &page->flights[page_index(psn)];
+	struct send_wqe *wqe = work_queue_at(&qp->sq, flight->wqe);
 	bool inbound = wqe_direction(wqe) == INBOUND;
 	bool rnr = (syndrome & SYNDROME_CLASS_MASK) == SYNDROME_RNR;
 
@@ -81,9 +89,13 @@ take_nak(struct qp *qp, uint8_t syndrome, uint64_t psn)
 		return DROP_BAD_ACK;
 
 	requester_feed_untimed(qp, requester_note_executed(qp, inbound ? wqe->first_psn : psn));
-	if (rnr)
+	if (rnr) {
+		/* Retries put off every timeout, so only this shows that a response is missing. */
+		loss_on_echo(&requester->flows[INBOUND].loss, flight->sent_ns, qp->shard->now_ns);
 		recovery_on_rnr(qp, psn, syndrome & SYNDROME_VALUE_MASK, true);
-	else if (syndrome == SYNDROME_NAK_SEQUENCE)
+		return DROP_NONE;
+	}
+	if (syndrome == SYNDROME_NAK_SEQUENCE)
 		flights_give_up(qp, psn);
 	else if (syndrome == SYNDROME_NAK_INVALID)
 		requester_doom(qp, wqe, SPW_REMOTE_INVALID_REQUEST);
@@ -164,7 +176,7 @@ static uint32_t
 take_bitmap(struct qp *qp, const struct sack *sack, uint64_t head)
 {
 	struct requester *requester = &qp->requester;
-	uint64_t reached = max_u64(requester->executed_psn, requester->oldest_psn);
+	uint64_t reached = first_unexecuted(requester);
 	uint32_t bytes = 0;
 
 	for (unsigned int word = 0; word < sack->word_count; word++) {
@@ -201,6 +213,9 @@ take_status(struct qp *qp, const struct sack *sack, uint64_t head)
 		requester->bad_icrc = true;
 	if (head < requester->executed_psn || !requester_in_flight(requester, head) ||
 	    head >= requester->halt_psn)
+		return;
+	/* A READ or atomic takes no receive, and its response would not end the wait for one. */
+	if (flight_direction(flight_page(requester, head), page_index(head)) == INBOUND)
 		return;
 	if (sack->flags & SACK_STARVED)
 		recovery_on_rnr(qp, head, sack->rnr_timer, echo);

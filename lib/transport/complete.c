@@ -67,16 +67,65 @@ flush(struct qp *qp)
 		((struct recv_wqe *)work_queue_at(&qp->rq, qp->rq.done))->status = SPW_FLUSHED;
 }
 
+static NOINLINE void
+wait_for_room(struct qp *qp, struct work_queue *queue, struct cq_ring *cq)
+{
+	if (work_queue_retired(queue) == queue->done)
+		return;
+	list_append(&cq->waiting, &queue->unreported);
+	list_append(&qp->shard->crowded_cqs, &cq->crowded);
+}
+
+/* Nobody passes those that wait, or one busy QP could keep a small CQ to itself for ever. */
+static ALWAYS_INLINE void
+report_in_turn(struct qp *qp, bool sends)
+{
+	struct cq_ring *cq = sends ? qp->config.send_cq : qp->config.recv_cq;
+
+	if (UNLIKELY(!list_empty(&cq->waiting) ||
+		     !(sends ? report_sends(qp) : report_receives(qp))))
+		wait_for_room(qp, sends ? &qp->sq : &qp->rq, cq);
+}
+
 void
 qp_report(struct qp *qp)
 {
 	if (UNLIKELY(qp_state(qp) == SPW_QP_ERROR))
 		flush(qp);
+	report_in_turn(qp, true);
+	report_in_turn(qp, false);
+}
 
-	bool sends_reported = report_sends(qp);
+static void
+serve_waiting(struct cq_ring *cq)
+{
+	while (!list_empty(&cq->waiting) && cq_ring_reserve(cq) != NULL) {
+		struct work_queue *queue =
+			CONTAINER_OF(list_pop(&cq->waiting), struct work_queue, unreported);
+		struct qp *qp = queue->sends ? CONTAINER_OF(queue, struct qp, sq)
+					     : CONTAINER_OF(queue, struct qp, rq);
 
-	if (UNLIKELY(!report_receives(qp) || !sends_reported))
-		list_append(&qp->shard->unreported, &qp->unreported);
+		if (!(queue->sends ? report_sends(qp) : report_receives(qp)))
+			list_append(&cq->waiting, &queue->unreported);
+		/* With an SRQ, unreported receives take up the room for the next. */
+		if (!queue->sends)
+			responder_on_receive(qp);
+	}
+}
+
+void
+reports_retry(struct shard *shard)
+{
+	struct link rings;
+
+	list_take_all(&rings, &shard->crowded_cqs);
+	while (!list_empty(&rings)) {
+		struct cq_ring *cq = CONTAINER_OF(list_pop(&rings), struct cq_ring, crowded);
+
+		serve_waiting(cq);
+		if (!list_empty(&cq->waiting))
+			list_append(&shard->crowded_cqs, &cq->crowded);
+	}
 }
 
 struct recv_wqe *
@@ -94,6 +143,5 @@ void
 receive_complete(struct qp *qp)
 {
 	qp->rq.done++;
-	if (UNLIKELY(!report_receives(qp)))
-		list_append(&qp->shard->unreported, &qp->unreported);
+	report_in_turn(qp, false);
 }

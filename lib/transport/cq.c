@@ -41,6 +41,7 @@ cq_fini(struct cq *cq)
 		if (ring == NULL)
 			continue;
 		link_remove(&ring->touched);
+		link_remove(&ring->crowded);
 		link_remove(&ring->notice.link);
 		free(ring->entries);
 		free(ring);
@@ -69,6 +70,7 @@ cq_attach(struct cq *cq, unsigned int engine)
 				  .entries = entries,
 				  .cq = cq,
 				  .notice.object = cq };
+	list_init(&ring->waiting);
 	atomic_store_explicit(&cq->rings[engine], ring, memory_order_relaxed);
 	/* Releases the ring to cq_waiting() and cq_poll(). */
 	atomic_fetch_or_explicit(&cq->engines, 1U << engine, memory_order_release);

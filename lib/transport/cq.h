@@ -17,6 +17,8 @@ struct cq_ring {
 	struct spw_wc *entries;
 	struct cq *cq;
 	struct link touched; /* on the shard's list until the poll ends */
+	struct link waiting; /* work queues whose completions found it full, in turn */
+	struct link crowded; /* on the shard's list while any do */
 	struct notice notice;
 	/* The consumer's. */
 	_Alignas(CACHE_LINE_BYTES) _Atomic uint32_t head;
@@ -27,8 +29,7 @@ struct cq {
 	_Atomic uint32_t engines; /* a bit for each ring that exists */
 	uint32_t depth;
 	_Atomic uint8_t arming;
-	/* Set before the first cq_arm(), with every engine stopped. Until then they only read here.
-	 */
+	/* Set before the first cq_arm(), with every engine stopped. It spares them disarm(). */
 	bool armable;
 	_Alignas(CACHE_LINE_BYTES) struct spinlock lock; /* among consumers */
 	unsigned int next_ring;

@@ -145,14 +145,73 @@ finish_receive(struct qp *qp, struct recv_wqe *receive, const struct packet *pac
 	receive_complete(qp);
 }
 
+/* How much of the end of a packet is in a word that the next packet will finish. */
+static ALWAYS_INLINE uint32_t
+unfinished_bytes(const struct pieces *pieces, const struct op_desc *op, uint32_t tail)
+{
+	if (LIKELY((op->pos & POS_LAST) || tail == 0))
+		return 0;
+
+	const struct piece *end = &pieces->piece[pieces->count - 1];
+
+	return min_u32((uintptr_t)(end->at + end->length) % sizeof(uint64_t), end->length);
+}
+
+/* Stores what the last packet kept back together with this one, and keeps `unfinished` back. */
+static NOINLINE void
+place_carrying(struct open_message *message, struct pieces *pieces, const uint8_t *data,
+	       uint32_t length, uint32_t tail, uint32_t unfinished, const struct later_psns *later)
+{
+	uint8_t joined[sizeof(message->carry) + MAX_MTU];
+	uint32_t total = message->carried + length - unfinished;
+
+	memcpy(mempcpy(joined, message->carry, message->carried), data, length);
+	pieces->piece[pieces->count - 1].length -= unfinished;
+	place(pieces, joined, total, message->carried + tail - unfinished, later);
+	memcpy(message->carry, joined + total, unfinished);
+	message->carried = (uint8_t)unfinished;
+}
+
+/* Stores what is left of the packet at the head. */
+static ALWAYS_INLINE enum verdict
+store_rest(struct qp *qp, const struct packet *packet, const struct op_desc *op,
+	   const struct recv_wqe *receive, uint32_t placed_bytes)
+{
+	struct responder *responder = &qp->responder;
+	const struct later_psns later = { &responder->ring, responder->head_psn + 1,
+					  responder->frontier_psn };
+	uint32_t carried = responder->message.carried;
+	uint32_t length = packet->payload_len - placed_bytes;
+	struct pieces pieces;
+
+	/* Only a packet that is all tail can follow one that had some. */
+	if (UNLIKELY(carried > 0 && placed_bytes > 0))
+		return VERDICT_INVALID;
+
+	enum verdict verdict = locate(qp, packet, receive, packet->offset + placed_bytes - carried,
+				      length + carried, &pieces);
+
+	if (UNLIKELY(verdict != VERDICT_DONE))
+		return verdict;
+
+	uint32_t tail = tail_bytes(packet, op);
+	uint32_t unfinished = unfinished_bytes(&pieces, op, tail);
+
+	if (UNLIKELY(carried + unfinished > 0))
+		place_carrying(&responder->message, &pieces, packet->payload, length, tail,
+			       unfinished, &later);
+	else if (length > 0)
+		place(&pieces, packet->payload, length, tail, &later);
+	return VERDICT_DONE;
+}
+
 static ALWAYS_INLINE enum verdict
 execute_data(struct qp *qp, struct packet *packet, const struct op_desc *op, uint32_t placed_bytes)
 {
 	struct responder *responder = &qp->responder;
-	uint32_t length = packet->payload_len - placed_bytes;
+	struct open_message *message = &responder->message;
 	struct recv_wqe *receive = NULL;
 	struct mr *invalidated = NULL;
-	struct pieces pieces;
 
 	if (UNLIKELY(!continues(qp, packet, op)))
 		return VERDICT_INVALID;
@@ -168,23 +227,20 @@ execute_data(struct qp *qp, struct packet *packet, const struct op_desc *op, uin
 	    (invalidated = mr_find(qp->shard->config.mrs, qp->config.pd, packet->imm,
 				   SPW_ACCESS_REMOTE_INVALIDATE)) == NULL)
 		return VERDICT_ACCESS;
-	verdict = locate(qp, packet, op->kind == KIND_SEND ? receive : NULL,
-			 packet->offset + placed_bytes, length, &pieces);
+	verdict = store_rest(qp, packet, op, op->kind == KIND_SEND ? receive : NULL, placed_bytes);
 	if (UNLIKELY(verdict != VERDICT_DONE))
 		return verdict;
 
-	if (length > 0)
-		place(&pieces, packet->payload, length, tail_bytes(packet, op),
-		      &(struct later_psns){ &responder->ring, responder->head_psn + 1,
-					    responder->frontier_psn });
 	counter_add(&qp->counters.bytes_received, packet->payload_len);
 	if (!(op->pos & POS_LAST)) {
-		responder->message =
-			(struct open_message){ packet->va, packet->rkey, packet->length,
-					       packet->offset + packet->payload_len, op->kind };
+		message->va = packet->va;
+		message->rkey = packet->rkey;
+		message->length = packet->length;
+		message->offset = packet->offset + packet->payload_len;
+		message->kind = op->kind;
 		return VERDICT_DONE;
 	}
-	responder->message.offset = 0;
+	message->offset = 0;
 	responder->msn++;
 	if (UNLIKELY(invalidated != NULL))
 		atomic_store(&invalidated->invalidated, true);

@@ -71,9 +71,8 @@ describe_cause(const struct qp *qp, char *text, size_t size)
 		SAY("the peer sent an invalid request (%s)", op_table[detail].name);
 		break;
 	case FAILURE_WRONG_MTU:
-		SAY("the peer sent a payload of %u bytes, which does not fit path MTU %u; give "
-		    "both "
-		    "ends the same MTU",
+		SAY("the peer sent a payload of %u bytes, which does not fit path MTU %u; "
+		    "give both ends the same MTU",
 		    detail, qp->responder.mtu);
 		break;
 	case FAILURE_ACCESS:

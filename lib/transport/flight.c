@@ -185,8 +185,7 @@ lost_at_ns(const struct requester *requester, uint64_t psn, enum direction direc
 	const struct loss *outbound = &requester->flows[OUTBOUND].loss;
 	uint64_t deadline_ns = loss_deadline_ns(own, sent_ns);
 
-	/* A selective ACK that has seen later packets, and not this request, says that it is lost.
-	 */
+	/* A selective ACK that has seen later packets, but not this request, shows it lost. */
 	if (direction == INBOUND && requester->format == SPW_FORMAT_SPRAYED &&
 	    psn >= requester->executed_psn && sent_ns < outbound->newest_sent_ns)
 		deadline_ns = min_u64(deadline_ns,
@@ -213,8 +212,7 @@ flights_find_lost(struct qp *qp)
 			const struct flight *flight = &page->flights[i];
 			enum direction direction = flight_direction(page, i);
 
-			/* First attempts leave in PSN order, so nothing beyond has been overtaken.
-			 */
+			/* First attempts leave in PSN order, so none beyond is overtaken. */
 			if (flight->attempt == 0 && flight->sent_ns >= newest_ns)
 				return next_ns;
 			/* A standard responder reports lost requests itself. */

@@ -94,14 +94,14 @@ static void
 answer_for_qp(struct qp *qp, const struct hello *ask, struct hello *answer)
 {
 	struct responder *responder = &qp->responder;
+	bool current = ask->first_psn == qp->attr.recv_psn;
 
-	if (responder->format == SPW_FORMAT_UNDECIDED)
+	if (responder->format == SPW_FORMAT_UNDECIDED && current)
 		responder->mtu = min_u32(qp->attr.mtu, ask->mtu);
-	answer->mtu = (uint16_t)responder->mtu;
+	answer->mtu = (uint16_t)min_u32(responder->mtu, ask->mtu);
 	answer->kind = HELLO_STANDARD;
 	/* If the programs disagree about PSNs, the standard format tells them so. */
-	if (qp->spray && responder->format != SPW_FORMAT_STANDARD &&
-	    ask->first_psn == qp->attr.recv_psn) {
+	if (qp->spray && responder->format != SPW_FORMAT_STANDARD && current) {
 		answer->kind = HELLO_SPRAY;
 		answer->nonce = responder->nonce;
 	}

@@ -19,8 +19,7 @@ message_start(struct qp *qp, struct send_wqe *wqe, uint64_t psn, uint32_t mtu)
 {
 	wqe->first_psn = psn;
 	wqe->end_psn = psn + 1;
-	/* No part of a request with a bad key may leave. A lone packet is checked as it is built.
-	 */
+	/* No part of a request with a bad key may leave. Building a lone packet checks it. */
 	if (wqe->length <= mtu && wqe_direction(wqe) == OUTBOUND)
 		return true;
 	wqe->end_psn = psn + packets_for(wqe->length, mtu);

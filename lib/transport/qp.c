@@ -71,6 +71,7 @@ init_queues(struct qp *qp)
 
 	if (error != 0)
 		return error;
+	qp->sq.sends = true;
 	return work_queue_init(&qp->rq, config->srq != NULL ? SRQ_FED_DEPTH : config->recv_depth,
 			       recv_sge,
 			       sizeof(struct recv_wqe) + recv_sge * sizeof(struct spw_sge));
@@ -122,7 +123,6 @@ reset(struct qp *qp)
 	doorbells_answer(&qp->shard->doorbells);
 	requester_stop(qp);
 	responder_stop(qp);
-	link_remove(&qp->unreported);
 	work_queue_clear(&qp->sq);
 	work_queue_clear(&qp->rq);
 	make_new(qp);

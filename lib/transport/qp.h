@@ -66,7 +66,6 @@ struct qp {
 	struct route route;
 	struct spw_route datagram_route; /* UD: the destination that `route` was built for */
 	struct peer *peer;
-	struct link unreported;
 	struct notice notice;
 	struct failure failure;
 	struct qp_counters counters;
@@ -141,6 +140,8 @@ uint16_t qp_any_entropy(struct qp *qp);
 
 /* Moves finished requests to their CQs; in the error state, all of them. */
 void qp_report(struct qp *qp);
+/* Gives the queues that wait for a full CQ a turn each at whatever room it now has. */
+void reports_retry(struct shard *shard);
 /* The receive that the next message takes, or NULL, in which case a post rings a doorbell. */
 struct recv_wqe *receive_at_head(struct qp *qp);
 /* That receive, whose outcome has been filled in, is finished. */

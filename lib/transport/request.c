@@ -47,8 +47,9 @@ send_repeats(struct turn *turn)
 
 		if (wqe_direction(span.wqe) == INBOUND) {
 			span.packets = lost_run_length(requester, psn);
-			/* The window may be full of READs that wait for this very one. */
-			if (flights_any_parked(requester))
+			/* The window may be full of READs that wait for this one, or are paused. */
+			if (requester_pause_psn(requester) != NEVER ||
+			    flights_any_parked(requester))
 				turn->allowance[INBOUND] =
 					turn->bytes[INBOUND] +
 					requester->flows[INBOUND].cc.window_bytes;

@@ -16,6 +16,9 @@
 
 #define RNR_RETRY_FOR_EVER 7
 
+/* How soon to look again for a next hop's MAC, or for a free page. */
+#define RETRY_NS USEC(200)
+
 struct qp;
 
 /* A packet sent, or a response packet asked for. */

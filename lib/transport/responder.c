@@ -57,6 +57,10 @@ void
 responder_stop(struct qp *qp)
 {
 	stop_taking(qp);
+	/* What the program has been given must not end in an error at the sender. */
+	if (qp->responder.ack_delayed || link_listed(&qp->responder.ack_link))
+		(void)ack_send(qp);
+	qp->responder.ack_delayed = false;
 	responses_discard(qp);
 	link_remove(&qp->responder.ack_link);
 	timer_set(&qp->shard->timers, &qp->responder.timer, NEVER);
@@ -157,6 +161,31 @@ commit_window(struct qp *qp)
 	}
 }
 
+/* Commits a packet that has arrived at the head, and those that were waiting for it. */
+static ALWAYS_INLINE enum verdict
+commit_sprayed(struct qp *qp, struct packet *packet)
+{
+	qp->responder.starved = false;
+
+	enum verdict verdict = commit(qp, packet, 0);
+
+	if (UNLIKELY(responder_has_gap(&qp->responder)) && verdict == VERDICT_DONE)
+		commit_window(qp);
+	return verdict;
+}
+
+/* Answers the part of a repeated READ that is behind the head, and leaves it the rest. */
+static NOINLINE void
+respond_behind_head(struct qp *qp, struct packet *packet, uint64_t psn)
+{
+	struct packet behind = *packet;
+
+	behind.length = (uint32_t)(qp->responder.head_psn - psn) * qp->responder.mtu;
+	respond_read(qp, &behind, psn);
+	packet->va += behind.length;
+	packet->length -= behind.length;
+}
+
 static void
 replay_atomic(struct qp *qp, const struct packet *packet, uint64_t psn)
 {
@@ -179,12 +208,17 @@ take_sprayed_read(struct qp *qp, struct packet *packet, uint64_t psn)
 		respond_read(qp, packet, psn);
 		return DROP_NONE;
 	}
+	if (UNLIKELY(psn < responder->head_psn)) {
+		respond_behind_head(qp, packet, psn);
+		packets -= (uint32_t)(responder->head_psn - psn);
+		psn = responder->head_psn;
+	}
 	if (UNLIKELY(responder->refusal != 0))
 		return DROP_QP_STATE;
 	if (UNLIKELY(psn + packets > ring_limit(responder->head_psn)))
 		return DROP_WINDOW;
-	if (LIKELY(psn == responder->head_psn && !responder_has_gap(responder)))
-		return verdict_drop(commit(qp, packet, 0));
+	if (LIKELY(psn == responder->head_psn))
+		return verdict_drop(commit_sprayed(qp, packet));
 
 	bool runnable = psn - packet->offset / responder->mtu <= responder->head_psn &&
 			execute_may_read(qp, packet);
@@ -195,7 +229,6 @@ take_sprayed_read(struct qp *qp, struct packet *packet, uint64_t psn)
 		respond_read(qp, packet, psn);
 	else /* Nothing else would tell the requester which request is missing. */
 		ack_request(qp);
-	commit_window(qp);
 	return DROP_NONE;
 }
 
@@ -226,12 +259,8 @@ take_sprayed_once(struct qp *qp, struct packet *packet, uint64_t psn)
 	if (UNLIKELY(responder->refusal != 0))
 		return DROP_QP_STATE;
 	if (LIKELY(psn == responder->head_psn)) {
-		responder->starved = false;
+		enum verdict verdict = commit_sprayed(qp, packet);
 
-		enum verdict verdict = commit(qp, packet, 0);
-
-		if (UNLIKELY(responder_has_gap(responder)) && verdict == VERDICT_DONE)
-			commit_window(qp);
 		if (LIKELY(verdict != VERDICT_NO_RECEIVE))
 			return verdict_drop(verdict);
 	}

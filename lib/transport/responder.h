@@ -54,6 +54,9 @@ struct open_message {
 	uint32_t length;
 	uint32_t offset; /* zero between messages */
 	uint8_t kind;
+	/* The start of a word that may be in the tail, kept back until the next packet ends it. */
+	uint8_t carried;
+	uint8_t carry[sizeof(uint64_t) - 1];
 };
 
 enum verdict {
@@ -85,9 +88,8 @@ struct responder {
 	uint32_t mtu;
 	uint32_t nonce;
 	uint32_t msn;
-	uint64_t head_psn; /* everything before it is committed */
-	uint64_t
-		frontier_psn; /* the end of the furthest slot; no gap is open if at most the head */
+	uint64_t head_psn;     /* everything before it is committed */
+	uint64_t frontier_psn; /* the end of the furthest slot; beyond the head, a gap is open */
 	struct open_message message;
 	uint32_t held_count;
 	bool starved;	 /* the request at the head found no receive */
@@ -162,7 +164,7 @@ void responder_refuse(struct qp *qp, const struct packet *packet, enum verdict v
 
 /* Records a packet, placing as much of it as may be placed now. False if there is no room. */
 bool window_admit(struct qp *qp, const struct packet *packet, uint64_t psn);
-/* Records each PSN of a sprayed READ that is not behind the head. False if there is no room. */
+/* Records each PSN of a sprayed READ that is beyond the head. False if there is no room. */
 bool window_admit_read(struct qp *qp, const struct packet *packet, uint64_t psn, bool answered);
 /* Empties one slot, if it is full. */
 void window_drop(struct qp *qp, uint64_t psn);

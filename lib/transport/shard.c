@@ -24,7 +24,7 @@ shard_init(struct shard *shard, const struct shard_config *config)
 	scheduler_init(&shard->scheduler);
 	list_init(&shard->advancing);
 	list_init(&shard->acks_due);
-	list_init(&shard->unreported);
+	list_init(&shard->crowded_cqs);
 	list_init(&shard->touched_cqs);
 	list_init(&shard->notices);
 
@@ -197,23 +197,6 @@ shard_input(struct shard *shard, const struct envelope *envelope, struct packet 
 				 : take_feedback(qp, packet, service, marked);
 }
 
-static void
-retry_reports(struct shard *shard)
-{
-	struct link waiting;
-
-	list_take_all(&waiting, &shard->unreported);
-	while (!list_empty(&waiting)) {
-		struct qp *qp = CONTAINER_OF(list_pop(&waiting), struct qp, unreported);
-		uint32_t retired = work_queue_retired(&qp->rq);
-
-		qp_report(qp);
-		/* With an SRQ, unreported receives take up the room for the next. */
-		if (work_queue_retired(&qp->rq) != retired)
-			responder_on_receive(qp);
-	}
-}
-
 void
 shard_transmit(struct shard *shard, unsigned int budget)
 {
@@ -221,8 +204,8 @@ shard_transmit(struct shard *shard, unsigned int budget)
 		requester_advance(
 			CONTAINER_OF(list_pop(&shard->advancing), struct qp, requester.advancing));
 	doorbells_answer(&shard->doorbells);
-	if (UNLIKELY(!list_empty(&shard->unreported)))
-		retry_reports(shard);
+	if (UNLIKELY(!list_empty(&shard->crowded_cqs)))
+		reports_retry(shard);
 	if (!list_empty(&shard->acks_due))
 		acks_flush(shard);
 	if (!scheduler_idle(&shard->scheduler))

@@ -35,9 +35,9 @@ struct shard {
 	struct timers timers;
 	struct neighbours *neighbours;
 
-	struct link advancing;	/* requesters that have had feedback in this poll */
-	struct link acks_due;	/* responders */
-	struct link unreported; /* QPs whose completions found their CQ full */
+	struct link advancing;	 /* requesters that have had feedback in this poll */
+	struct link acks_due;	 /* responders */
+	struct link crowded_cqs; /* rings that completions are waiting to enter */
 	struct link touched_cqs;
 	struct link notices; /* the runtime empties this after each poll */
 

@@ -5,9 +5,6 @@
 
 #include "transport/message.h"
 
-/* How soon to look again for a next hop's MAC, or for a free page. */
-#define RETRY_NS USEC(200)
-
 struct turn {
 	struct qp *qp;
 	unsigned int budget; /* frames */

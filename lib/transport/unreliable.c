@@ -2,7 +2,6 @@
 /* UC and UD: a request completes once its packets are built, and nothing is sent again. */
 #include "transport/message.h"
 
-#define RESOLVE_RETRY_NS USEC(200)
 /* A request whose Q_Key has this bit asks for the QP's own. */
 #define QKEY_FROM_QP (UINT32_C(1) << 31)
 
@@ -116,7 +115,7 @@ unreliable_turn(struct sender *sender, unsigned int budget)
 		enum neighbour_state next_hop = aim(qp, wqe);
 
 		if (next_hop == NEIGHBOUR_PENDING) {
-			wake_ns = shard->now_ns + RESOLVE_RETRY_NS;
+			wake_ns = shard->now_ns + RETRY_NS;
 			break;
 		}
 		if ((frame = txq_buffer(&shard->txq)) == NULL)
@@ -148,14 +147,14 @@ uc_take(struct qp *qp, struct packet *packet, uint64_t psn)
 
 	/* A gap loses the message that it is in; the next message starts afresh. */
 	if ((op_table[packet->opcode].pos & POS_FIRST) || psn != responder->head_psn)
-		responder->message.offset = 0;
+		responder->message = (struct open_message){ 0 };
 	/* Kept within one turn of the PSN, since nothing here needs more. */
 	responder->head_psn = PSN_EPOCH + ((psn + 1) & PSN_MASK);
 
 	enum verdict verdict = execute(qp, packet, 0);
 
 	if (verdict != VERDICT_DONE)
-		responder->message.offset = 0;
+		responder->message = (struct open_message){ 0 };
 	if (verdict == VERDICT_TOO_LONG || verdict == VERDICT_BAD_BUFFER)
 		responder_refuse(qp, packet, verdict);
 	return verdict_drop(verdict);

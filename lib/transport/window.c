@@ -67,12 +67,11 @@ bool
 window_admit_read(struct qp *qp, const struct packet *packet, uint64_t psn, bool answered)
 {
 	struct responder *responder = &qp->responder;
-	uint64_t from = max_u64(psn, responder->head_psn);
 	uint64_t to = psn + packets_for(packet->length, responder->mtu);
 
-	if (page_for(qp, from) == NULL || page_for(qp, to - 1) == NULL)
+	if (page_for(qp, psn) == NULL || page_for(qp, to - 1) == NULL)
 		return false;
-	for (uint64_t at = from; at < to; at++) {
+	for (uint64_t at = psn; at < to; at++) {
 		struct window_page *page = window_page(responder, at);
 		struct slot *slot = &page->slots[page_index(at)];
 		uint32_t offset = (uint32_t)(at - psn) * responder->mtu;

@@ -40,5 +40,6 @@ work_queue_clear(struct work_queue *queue)
 	queue->known_retired = 0;
 	queue->done = 0;
 	queue->known_posted = 0;
+	link_remove(&queue->unreported);
 	spin_unlock(&queue->lock);
 }

@@ -4,6 +4,7 @@
 #define SPW_TRANSPORT_WORK_QUEUE_H
 
 #include "spillway.h"
+#include "util/list.h"
 #include "util/spinlock.h"
 
 struct send_wqe {
@@ -67,6 +68,8 @@ struct work_queue {
 	_Alignas(CACHE_LINE_BYTES) _Atomic uint32_t retired; /* reported; free for reuse */
 	uint32_t done;					     /* their outcome is known */
 	uint32_t known_posted;
+	bool sends;
+	struct link unreported; /* in line for room in its CQ */
 };
 
 int work_queue_init(struct work_queue *queue, uint32_t depth, uint32_t max_sge, size_t entry_bytes);

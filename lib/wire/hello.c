@@ -5,8 +5,7 @@
 #include "util/bytes.h"
 
 enum {
-	/* Linux refuses an unknown vendor class at once; mlx5 would pass 0x09 and 0x0a to firmware.
-	 */
+	/* Linux refuses an unknown vendor class at once; mlx5 passes 0x09 and 0x0a to firmware. */
 	HELLO_CLASS = 0x3a,
 	HELLO_ATTRIBUTE = 0x5350,
 	HELLO_OUI = 0x025350, /* locally administered */
@@ -33,8 +32,7 @@ answer_kind(const uint8_t *mad)
 {
 	uint8_t answer = mad[AT_ANSWER];
 
-	/* A refusal echoes the body, so only a field that the asker leaves zero shows a Spillway.
-	 */
+	/* A refusal echoes the body, so only a field that askers leave zero shows a Spillway. */
 	if (load_be16(mad + MAD_STATUS) != 0 || answer == HELLO_ASK || answer > HELLO_REFUSED)
 		return HELLO_REFUSED;
 	return answer;

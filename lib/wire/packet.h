@@ -47,8 +47,7 @@ enum spray_flags {
 	SPRAY_ATTEMPT_MASK = 3,	 /* counts sends of this PSN; feedback echoes it */
 	SPRAY_ORDERED = 1 << 2,	 /* must not be placed ahead of a gap */
 	SPRAY_HAS_TAIL = 1 << 3, /* a SEND packet, not the last, with some of the last 64 bytes */
-	SPRAY_WAITED =
-		1 << 4, /* a response whose request waited for its turn: its timing is no use */
+	SPRAY_WAITED = 1 << 4,	 /* a response whose request waited its turn, so cannot be timed */
 };
 
 /* The transport headers. Only those in the opcode's row are read or written. */
@@ -105,8 +104,7 @@ struct route_attr {
 	uint8_t hop_limit;
 };
 
-/* Headers through UDP, ready to copy in front of each packet. They start with the next hop's MAC.
- */
+/* Headers through UDP, to copy in front of each packet. They start with the next hop's MAC. */
 struct route {
 	uint8_t headers[ETH_BYTES + VLAN_BYTES + IPV6_BYTES + UDP_BYTES];
 	uint8_t ip_offset;
