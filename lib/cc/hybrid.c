@@ -42,11 +42,12 @@
 #define OVERFLOW_LOSS	   0.035F
 #define OVERFLOW_DEPTH	   0.5F
 #define AMPLE_BUFFER_UNITS 112
-#define LEAST_HEADROOM	   0.1F
+#define LEAST_HEADROOM	   0.14F
 #define HEADROOM_PER_RTT   0.001F
 /* Losing this share of a window is a collapse; with a queue on every path, half as much is. */
 #define COLLAPSE_SHARE	 0.6F
 #define COLLAPSE_PACKETS 4
+#define LUCK_WEIGHT	 1.5F
 #define RECOVERY_RTTS	 6
 
 #define PAUSE_AFTER_ROUNDS 8
@@ -184,10 +185,8 @@ note_calm(struct hybrid *hybrid, float bytes)
 static bool
 recovering(const struct hybrid *hybrid, uint64_t now_ns)
 {
-	const struct episode *episode = &hybrid->episode;
-
-	return episode->collapsed &&
-	       (float)excess_u64(now_ns, episode->end_ns) < RECOVERY_RTTS * episode->full_ns;
+	return (float)excess_u64(now_ns, hybrid->collapsed_ns) <
+	       RECOVERY_RTTS * hybrid->full_rtt_ns;
 }
 
 static void
@@ -204,7 +203,7 @@ steer_window(struct cc *cc, const struct feedback *feedback, float bytes)
 	if (calm_windows >= 1)
 		change = min_f(change * calm_windows, 1);
 	if (change > 0 && recovering(hybrid, feedback->now_ns))
-		change = min_f(change, hybrid->rtt_ns / hybrid->episode.full_ns);
+		change = min_f(change, hybrid->rtt_ns / hybrid->full_rtt_ns);
 	set_window(cc, hybrid->window + bytes * change);
 	if (hybrid->opening && hybrid->calm_bytes >= hybrid->window / 2) {
 		/* Half a window has crossed freely, and has measured what the path holds. */
@@ -320,7 +319,7 @@ hybrid_on_probe(struct cc *cc, uint64_t rtt_ns)
 		gauge_probe(&cc->hybrid.gauge, rtt_ns);
 }
 
-/* Starts afresh at the rate that got through. Over all the flows, that sums to the bottleneck's. */
+/* Starts afresh near the rate that got through, which over all flows sums to the bottleneck's. */
 static void
 collapse(struct cc *cc, uint64_t sent_ns, uint64_t now_ns)
 {
@@ -331,18 +330,23 @@ collapse(struct cc *cc, uint64_t sent_ns, uint64_t now_ns)
 	if (!episode->collapsed) {
 		episode->collapsed = true;
 		episode->end_ns = now_ns;
+		hybrid->collapsed_ns = now_ns;
 		gauge_doubt(gauge);
 	}
 
-	float delivered = max_f(episode->window - episode->lost_bytes, hybrid->packet_bytes);
+	float lost_share = min_f(episode->lost_bytes / episode->window, 1);
+	/* Which packets survive is a lottery, so the lucky are marked down to meet the unlucky. */
+	float luck_weight = LUCK_WEIGHT * lost_share * lost_share;
+	float delivered =
+		max_f(luck_weight * (episode->window - episode->lost_bytes), hybrid->packet_bytes);
 	float empty_ns = gauge->least_ns > 0 ? gauge->least_ns + gauge->host_ns : ASSUMED_RTT_NS;
 	float full_ns =
 		gauge->sampled ? empty_ns + gauge->peak_ns : (float)excess_u64(now_ns, sent_ns);
 
 	hybrid->rtt_ns = empty_ns;
-	episode->full_ns = max_f(full_ns, empty_ns);
+	hybrid->full_rtt_ns = max_f(full_ns, empty_ns);
 	gauge->delay_ns = 0;
-	set_window(cc, delivered * empty_ns / episode->full_ns);
+	set_window(cc, delivered * empty_ns / hybrid->full_rtt_ns);
 }
 
 /* Loss with no queue behind it is random, or one bad path, and no reason to slow down. */

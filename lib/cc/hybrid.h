@@ -11,7 +11,6 @@ struct episode {
 	uint64_t end_ns; /* it covers what was sent before this */
 	float window;
 	float lost_bytes;
-	float full_ns;	/* if it collapsed, the round trip through the full queue */
 	bool collapsed; /* so much was lost that the window started afresh */
 };
 
@@ -19,12 +18,14 @@ struct hybrid {
 	struct pacer pacer;
 	struct gauge gauge;
 	struct episode episode;
-	uint64_t resume_ns;    /* the end of a pause */
+	uint64_t resume_ns; /* the end of a pause */
+	uint64_t collapsed_ns;
 	uint64_t cnp_until_ns; /* feedback before this counts as marked */
 	float link_rate;       /* bytes per nanosecond; zero if unknown */
 	float packet_bytes;
 	float window;
 	float rtt_ns;
+	float full_rtt_ns;     /* through the queue that caused the latest collapse */
 	float alpha;	       /* the marked share of recent packets */
 	float loss;	       /* the lost share */
 	float headroom;	       /* scales the target down to fit shallow buffers */
