@@ -10,6 +10,8 @@
 #define PROVING_SAMPLES 4
 #define LEVEL_UNITS	2
 #define LEVEL_SHARE	(1.0F / 16)
+/* The controller keeps no longer queue, so a round trip beyond this must be mostly distance. */
+#define DEEPEST_QUEUE_UNITS 150
 /* The delay follows the quicker packets: one hot path is a reason to move, not to slow down. */
 #define FALL_PER_WINDOW 8
 #define RISE_PER_WINDOW 2
@@ -39,6 +41,8 @@ gauge_base_ns(const struct gauge *gauge)
 {
 	if (gauge->least_ns == 0)
 		return ASSUMED_RTT_NS;
+	if (gauge->least_ns > ASSUMED_RTT_NS + DEEPEST_QUEUE_UNITS * gauge->unit_ns)
+		return gauge->least_ns;
 	return gauge->doubted ? min_f(gauge->least_ns, ASSUMED_RTT_NS) : gauge->least_ns;
 }
 
@@ -52,21 +56,29 @@ note_round_trip(struct gauge *gauge, float network_ns)
 	gauge->empty_transit_ns = 0;
 }
 
+/* A sparse flow gets few samples while a queue is empty, so one exact repeat of the least will do.
+ */
+static void
+test_base(struct gauge *gauge, float network_ns, bool marked, bool sparse)
+{
+	float above_ns = network_ns - gauge->least_ns;
+	float tolerance_ns = max_f(LEVEL_UNITS * gauge->unit_ns, LEVEL_SHARE * gauge->least_ns);
+
+	if (marked || (gauge->least_ns != 0 && above_ns > tolerance_ns))
+		gauge->level_samples = 0;
+	else if (sparse && max_f(above_ns, -above_ns) < gauge->unit_ns / 2)
+		gauge->level_samples = PROVING_SAMPLES;
+	else
+		gauge->level_samples++;
+	note_round_trip(gauge, network_ns);
+	if (marked || proven(gauge))
+		gauge_doubt(gauge);
+}
+
 void
 gauge_probe(struct gauge *gauge, uint64_t rtt_ns)
 {
 	note_round_trip(gauge, (float)rtt_ns + TYPICAL_LINKS * gauge->unit_ns);
-}
-
-static void
-test_base(struct gauge *gauge, float network_ns, bool marked)
-{
-	float tolerance_ns = max_f(LEVEL_UNITS * gauge->unit_ns, LEVEL_SHARE * gauge->least_ns);
-	bool level = !marked && network_ns <= gauge->least_ns + tolerance_ns;
-
-	gauge->level_samples = level ? gauge->level_samples + 1 : 0;
-	if (marked || proven(gauge))
-		gauge_doubt(gauge);
 }
 
 /*
@@ -94,9 +106,9 @@ gauge_sample(struct gauge *gauge, const struct feedback *feedback, bool marked, 
 {
 	float network_ns = (float)excess_u64(feedback->rtt_ns, feedback->host_ns);
 
-	note_round_trip(gauge, network_ns);
 	if (UNLIKELY(!proven(gauge)))
-		test_base(gauge, network_ns, marked);
+		test_base(gauge, network_ns, marked, share >= 1);
+	note_round_trip(gauge, network_ns);
 
 	float queued_ns = max_f(network_ns - gauge->least_ns, 0);
 

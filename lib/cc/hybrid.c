@@ -34,8 +34,9 @@
 #define CALM_SHARE   0.4F
 #define CALM_PACKETS 16
 
-#define LOSS_PACKETS 256
-#define LOSS_CUT     0.3F
+#define LOSS_PACKETS	256
+#define LOSS_CUT	0.3F
+#define CONGESTED_ALPHA 0.75F
 /* Less than this cannot have overflowed a buffer. */
 #define LEAST_BUFFER_UNITS 4
 /* Steady loss above this, near the deepest queue seen, means that the buffer ends there. */
@@ -168,11 +169,17 @@ may_grow(const struct hybrid *hybrid, const struct feedback *feedback)
 	return (float)feedback->inflight_bytes >= USED_SHARE * hybrid->window;
 }
 
+static bool
+is_calm(const struct hybrid *hybrid)
+{
+	return hybrid->gauge.delay_ns < CALM_SHARE * lowest_target_ns(hybrid);
+}
+
 /* Returns for how many windows the path has had no queue to speak of. */
 static float
 note_calm(struct hybrid *hybrid, float bytes)
 {
-	if (hybrid->gauge.delay_ns >= CALM_SHARE * lowest_target_ns(hybrid)) {
+	if (!is_calm(hybrid)) {
 		hybrid->calm_bytes = 0;
 		hybrid->opening = false;
 		return 0;
@@ -227,7 +234,8 @@ steer_gap(struct cc *cc, float earlier_rtt_ns)
 
 	float error_ns = SPARSE_GAIN * (target_ns(hybrid) - hybrid->gauge.delay_ns) -
 			 (hybrid->rtt_ns - earlier_rtt_ns);
-	float change = error_ns / min_f(gap_ns, SPARSE_ROUND_RTTS * hybrid->rtt_ns);
+	float round_rtts = is_calm(hybrid) ? 1 : SPARSE_ROUND_RTTS;
+	float change = error_ns / min_f(gap_ns, round_rtts * hybrid->rtt_ns);
 
 	hybrid->calm_bytes = 0;
 	set_window(cc, hybrid->window * (1 + clamp_f(change, -MAX_CUT, MAX_GROWTH)));
@@ -255,8 +263,7 @@ check_base(struct hybrid *hybrid, float share, uint64_t now_ns)
 	float base_ns = gauge_base_ns(&hybrid->gauge);
 
 	if (!link_known(hybrid) || paced(hybrid) || base_ns <= ASSUMED_RTT_NS ||
-	    base_ns > LOWERED_SHARE * hybrid->checked_base_ns ||
-	    hybrid->gauge.delay_ns < CALM_SHARE * lowest_target_ns(hybrid))
+	    base_ns > LOWERED_SHARE * hybrid->checked_base_ns || is_calm(hybrid))
 		return;
 	hybrid->queued_rounds += share;
 	if (hybrid->queued_rounds < PAUSE_AFTER_ROUNDS)
@@ -283,7 +290,9 @@ hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 
 	bool marked = feedback->marked || feedback->now_ns < hybrid->cnp_until_ns;
 	float rounds = (float)feedback->bytes / hybrid->window;
-	float share = min_f(rounds, 1);
+	/* The survivors of a collapse tell of a queue that has been answered already. */
+	bool survivor = hybrid->episode.collapsed && feedback->sent_ns < hybrid->episode.end_ns;
+	float share = survivor ? 0 : min_f(rounds, 1);
 	float earlier_rtt_ns = hybrid->rtt_ns;
 
 	if (UNLIKELY(!hybrid->gauge.sampled) && !hybrid->episode.collapsed)
@@ -294,8 +303,7 @@ hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 	if (UNLIKELY(hybrid->headroom < 1))
 		hybrid->headroom = clamp_f(hybrid->headroom * (1 + HEADROOM_PER_RTT * rounds),
 					   headroom_for(hybrid, queued_ns), 1);
-	/* The survivors of a collapse tell of a queue that has been answered already. */
-	if (UNLIKELY(hybrid->episode.collapsed) && feedback->sent_ns < hybrid->episode.end_ns) {
+	if (UNLIKELY(survivor)) {
 		hybrid->gauge.delay_ns = 0;
 		return;
 	}
@@ -356,8 +364,10 @@ hybrid_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns)
 	struct hybrid *hybrid = &cc->hybrid;
 	const struct gauge *gauge = &hybrid->gauge;
 	struct episode *episode = &hybrid->episode;
-	bool deep = gauge->peak_ns > LEAST_BUFFER_UNITS * gauge->unit_ns;
-	bool congested = deep && gauge->delay_ns > target_ns(hybrid) / 2;
+	float peak_ns = max_f(gauge->peak_ns, gauge->delay_ns);
+	bool deep = peak_ns > LEAST_BUFFER_UNITS * gauge->unit_ns;
+	bool congested = deep && (gauge->delay_ns > target_ns(hybrid) / 2 ||
+				  hybrid->alpha > CONGESTED_ALPHA);
 
 	if (sent_ns >= episode->end_ns)
 		*episode = (struct episode){ .end_ns = now_ns, .window = hybrid->window };
@@ -366,9 +376,8 @@ hybrid_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns)
 	if (episode->lost_bytes <=
 	    max_f(OVERFLOW_LOSS * episode->window, COLLAPSE_PACKETS * hybrid->packet_bytes))
 		hybrid->loss = blend(hybrid->loss, 1, 1.0F / LOSS_PACKETS);
-	if (deep && hybrid->loss > OVERFLOW_LOSS &&
-	    gauge->delay_ns > OVERFLOW_DEPTH * gauge->peak_ns)
-		hybrid->headroom = headroom_for(hybrid, gauge->peak_ns);
+	if (deep && hybrid->loss > OVERFLOW_LOSS && gauge->delay_ns > OVERFLOW_DEPTH * peak_ns)
+		hybrid->headroom = headroom_for(hybrid, peak_ns);
 
 	float ruinous_bytes = max_f(episode->window * COLLAPSE_SHARE / (congested ? 2 : 1),
 				    COLLAPSE_PACKETS * hybrid->packet_bytes);
