@@ -284,18 +284,18 @@ release_leftovers(struct context *context)
 }
 
 int
-ibv_close_device(struct ibv_context *ibv)
+ibv_close_device(struct ibv_context *context)
 {
-	struct context *context = context_of(ibv);
+	struct context *ours = context_of(context);
 
-	if (!verbs_owns(ibv))
-		return REAL_VERBS(ibv_close_device)(ibv);
-	if (verbs_inherited(ibv))
+	if (!verbs_owns(context))
+		return REAL_VERBS(ibv_close_device)(context);
+	if (verbs_inherited(context))
 		return 0;
-	release_leftovers(context);
-	context_detach(context);
-	close(ibv->async_fd);
-	free(context);
+	release_leftovers(ours);
+	context_detach(ours);
+	close(context->async_fd);
+	free(ours);
 	return 0;
 }
 
@@ -373,6 +373,9 @@ object_destroy(struct object *object, const char *call)
 	verbs_unlock();
 	if (result == 0)
 		free(object->allocation);
+	/* It explains itself, and programs such as qperf draw it on every exit. */
+	if (result == -EBUSY)
+		return errno = EBUSY;
 	return verbs_check(call, result);
 }
 

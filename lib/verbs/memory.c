@@ -142,15 +142,14 @@ ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 
 /* On any error the region stays as it was, which is what IBV_REREG_MR_ERR_INPUT means. */
 int
-ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length,
-	     int access)
+ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-	struct mr *mr = (struct mr *)ibv;
+	struct mr *ours = (struct mr *)mr;
 	struct region region;
 
-	if (!verbs_owns(ibv->context))
-		return REAL_VERBS(ibv_rereg_mr)(ibv, flags, pd, addr, length, access);
-	region = mr->region;
+	if (!verbs_owns(mr->context))
+		return REAL_VERBS(ibv_rereg_mr)(mr, flags, pd, addr, length, access);
+	region = ours->region;
 	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
 		region = (struct region){ region.pd, addr, length, (uintptr_t)addr, region.access };
 	if (flags & IBV_REREG_MR_CHANGE_PD)
@@ -158,12 +157,12 @@ ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_
 	if (flags & IBV_REREG_MR_CHANGE_ACCESS)
 		region.access = access;
 	if (flags == 0 || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) || region.pd == NULL ||
-	    region.pd->context != ibv->context) {
+	    region.pd->context != mr->context) {
 		verbs_fail(EINVAL, "ibv_rereg_mr: bad flags (%#x), or a PD of another context",
 			   flags);
 		return IBV_REREG_MR_ERR_INPUT;
 	}
-	if (region_check(&region) != 0 || verbs_check(__func__, mr_bind(mr, &region)) != 0)
+	if (region_check(&region) != 0 || verbs_check(__func__, mr_bind(ours, &region)) != 0)
 		return IBV_REREG_MR_ERR_INPUT;
 	return 0;
 }

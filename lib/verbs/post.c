@@ -87,21 +87,20 @@ post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr
 
 	while (wr != NULL) {
 		struct spw_send_wr burst[POST_BURST];
-		struct ibv_send_wr *first = wr;
+		struct ibv_send_wr *sources[POST_BURST];
 		unsigned int count = 0, posted = 0;
 		int error;
 
 		while (wr != NULL && count < POST_BURST &&
 		       translate_send(wr, datagram, &burst[count])) {
+			sources[count++] = wr;
 			wr = wr->next;
-			count++;
 		}
 		error = count > 0 ? post_sends(qp_of(qp), burst, count, &posted)
 				  : verbs_unsupported(
 					    "local invalidation, windows, TSO or atomic WRITEs");
 		if (error != 0) {
-			for (*bad_wr = first; posted > 0; posted--)
-				*bad_wr = (*bad_wr)->next;
+			*bad_wr = posted < count ? sources[posted] : wr;
 			return error;
 		}
 	}

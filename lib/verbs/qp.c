@@ -50,8 +50,10 @@ qp_check(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
 	    (attr->send_ops_flags & ~qp_types[attr->qp_type].send_ops))
 		return verbs_unsupported("some of the operations asked for on this type of QP");
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || attr->pd == NULL || attr->send_cq == NULL ||
-	    attr->recv_cq == NULL)
-		return verbs_fail(EINVAL, "ibv_create_qp: a QP needs a PD and both CQs");
+	    attr->recv_cq == NULL) {
+		verbs_fail(EINVAL, "ibv_create_qp: a QP needs a PD and both CQs");
+		return EINVAL;
+	}
 	if (attr->pd->context != context || attr->send_cq->context != context ||
 	    attr->recv_cq->context != context ||
 	    (attr->srq != NULL && attr->srq->context != context))

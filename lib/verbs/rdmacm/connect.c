@@ -3,8 +3,10 @@
 #include "verbs/rdmacm/rdmacm.h"
 
 #define MAX_RETRIES	       7
-#define AWAIT_LISTENER_MS      5000
 #define KERNEL_DEFAULT_BACKLOG 1024
+/* qperf announces its port before it listens there, and here listening may first open the port. */
+#define AWAIT_STRANGER_MS 1000
+#define AWAIT_PEER_MS	  5000
 
 static uint8_t
 smaller(uint8_t a, uint8_t b)
@@ -136,7 +138,7 @@ rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 	error = id_expect(ours, __func__, STAGE_ROUTE_RESOLVED);
 	if (error == 0)
 		error = read_param(ours, __func__, conn_param, &attr, &terms);
-	attr.await_listener_ms = already_talks_to_peer(ours) ? AWAIT_LISTENER_MS : 0;
+	attr.await_listener_ms = already_talks_to_peer(ours) ? AWAIT_PEER_MS : AWAIT_STRANGER_MS;
 	if (error == 0)
 		error = check_call(__func__, spw_conn_connect(host.device, NULL, &ours->peer,
 							      ntohs(rdma_get_dst_port(id)), &attr,
