@@ -153,11 +153,32 @@ reattach(struct spw_conn *conn, struct spw_channel *channel, void *context)
 		event_raise(&conn->events, old.types[i]);
 }
 
+/* Takes a request off its channel, unless the program has already been told of it. */
+static bool
+detach_if_unseen(struct spw_conn *request)
+{
+	struct spw_channel *channel = request->events.channel;
+
+	event_source_fini(&request->events);
+	if (request->events.count > 0 && request->events.types[0] == SPW_EVENT_CONN_REQUEST)
+		return true;
+	reattach(request, channel, request->events.context);
+	return false;
+}
+
 void
 conn_redirect(struct spw_conn *conn, struct spw_channel *channel, void *context)
 {
+	struct link *link;
+
 	event_source_fini(&conn->events);
 	reattach(conn, channel, context);
+	LIST_FOR_EACH(link, &conn->cm.requests) {
+		struct spw_conn *request = CONTAINER_OF(link, struct spw_conn, cm.link);
+
+		if (detach_if_unseen(request))
+			reattach(request, channel, context);
+	}
 }
 
 /* The program cannot destroy a request that it has not been told of. */
@@ -169,14 +190,10 @@ withdraw_unseen_requests(struct spw_conn *listener)
 	for (struct link *link = listener->cm.requests.next; link != &listener->cm.requests;
 	     link = next) {
 		struct spw_conn *request = CONTAINER_OF(link, struct spw_conn, cm.link);
-		struct spw_channel *channel = request->events.channel;
 
 		next = link->next;
-		event_source_fini(&request->events);
-		if (request->events.count > 0 && request->events.types[0] == SPW_EVENT_CONN_REQUEST)
+		if (detach_if_unseen(request))
 			cm_release(&request->cm);
-		else
-			reattach(request, channel, request->events.context);
 	}
 }
 

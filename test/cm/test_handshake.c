@@ -282,6 +282,26 @@ a_closing_listener_refuses_unseen_requests_and_keeps_the_rest(struct story *s)
 }
 
 static void
+waiting_requests_follow_a_redirected_listener(struct story *s)
+{
+	struct spw_channel *old;
+	struct meeting m;
+
+	meeting_open(&m, s);
+	m.attrs[SERVER].context = NULL;
+	meeting_listen(&m);
+	meeting_connect(&m);
+	run(s, MSEC(1));
+	old = m.channels[SERVER];
+	MUST(spw_channel_create(s->b.device, &m.channels[SERVER]));
+	MUST(spw_conn_redirect(m.listener, m.channels[SERVER], &m.conns[SERVER]));
+	MUST(spw_channel_destroy(old));
+	m.attrs[SERVER].channel = m.channels[SERVER];
+	meeting_complete(&m);
+	expect_all_freed(&m);
+}
+
+static void
 bad_calls_are_explained_and_change_nothing(struct story *s)
 {
 	static const uint8_t too_much[SPW_CONN_ACCEPT_BYTES + 1];
@@ -332,6 +352,7 @@ main(int argc, char **argv)
 		SPRAYED_STORY(a_program_may_move_its_own_qp),
 		SPRAYED_STORY(a_datagram_service_gives_out_its_qp),
 		SPRAYED_STORY(a_closing_listener_refuses_unseen_requests_and_keeps_the_rest),
+		SPRAYED_STORY(waiting_requests_follow_a_redirected_listener),
 		SPRAYED_STORY(bad_calls_are_explained_and_change_nothing),
 	};
 
