@@ -108,14 +108,15 @@ connect_next(struct ring *ring, const struct spw_gid *next)
 	struct spw_conn_attr attr = { .size = sizeof(attr),
 				      .data = &greeting,
 				      .data_len = sizeof(greeting) };
-	struct spw_qp_attr reset = { .size = sizeof(reset), .state = SPW_QP_RESET };
 	time_t deadline = time(NULL) + START_WAIT_S;
+	int rc;
 
-	while (spw_conn_connect(ring->device, ring->to_next, next, SERVICE_PORT, &attr,
-				&ring->next_conn) < 0) {
-		if (time(NULL) > deadline)
+	while ((rc = spw_conn_connect(ring->device, ring->to_next, next, SERVICE_PORT, &attr,
+				      &ring->next_conn)) < 0) {
+		bool may_start_yet = rc == -ECONNREFUSED || rc == -EHOSTUNREACH || rc == -ETIMEDOUT;
+
+		if (!may_start_yet || time(NULL) > deadline)
 			ring_fail(ring, "cannot reach the next rank", spw_last_error());
-		check(ring, "QP", spw_qp_modify(ring->to_next, &reset, SPW_QP_ATTR_STATE));
 		usleep(RETRY_US);
 	}
 }

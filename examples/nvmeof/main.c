@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Serves a file as an NVMe over Fabrics namespace: the command line and the event loop. */
+#include <ctype.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
@@ -106,7 +107,6 @@ serve(struct target *target)
 static bool
 start_listening(struct target *target, const char *address)
 {
-	struct spw_device_attr device = { .size = sizeof(device) };
 	struct spw_conn_attr attr = { .size = sizeof(attr) };
 	struct spw_settings *settings;
 	struct spw_conn *listener;
@@ -119,10 +119,23 @@ start_listening(struct target *target, const char *address)
 	spw_settings_destroy(settings);
 	if (!opened || spw_channel_create(target->device, &target->channel) < 0)
 		return false;
-	spw_device_query(target->device, &device);
-	target->address = device.gid;
 	attr.channel = target->channel;
 	return spw_conn_listen(target->device, target->port, &attr, &listener) == 0;
+}
+
+/* The setting would also take "auto", nothing or a range, and then choose an address for us. */
+static bool
+parse_address(const char *text, struct spw_gid *address)
+{
+	char bare[SPW_GID_TEXT_BYTES + 1];
+
+	snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(text, "/"), text);
+	if (spw_gid_parse(bare, address) == 0 &&
+	    memcmp(address, &in6addr_any, sizeof(*address)) != 0)
+		return true;
+	fprintf(stderr, "nvmeof: the address is '%s'; give one IP address, such as 192.0.2.1/24\n",
+		text);
+	return false;
 }
 
 static bool
@@ -133,7 +146,8 @@ parse_options(int count, char **options, struct target *target)
 
 	target->port = (uint16_t)port;
 	target->nqn = count > 1 ? options[1] : DEFAULT_NQN;
-	if (*end != '\0' || port == 0 || port > UINT16_MAX)
+	if (*end != '\0' || (count > 0 && !isdigit((unsigned char)options[0][0])) || port == 0 ||
+	    port > UINT16_MAX)
 		fprintf(stderr, "nvmeof: the port is '%s'; give a number from 1 to %d\n",
 			options[0], UINT16_MAX);
 	else if (strncmp(target->nqn, "nqn.", strlen("nqn.")) != 0 ||
@@ -162,7 +176,7 @@ main(int argc, char **argv)
 		fputs(usage, asked ? stdout : stderr);
 		return asked ? EXIT_SUCCESS : EXIT_USAGE;
 	}
-	if (!parse_options(argc - 3, argv + 3, &target))
+	if (!parse_address(argv[2], &target.address) || !parse_options(argc - 3, argv + 3, &target))
 		return EXIT_USAGE;
 	if (!disk_open(&target, argv[1]))
 		return EXIT_FAILURE;

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
-# The first WRITE and the ring allreduce.
+# The first WRITE, the ring allreduce, and the NVMe-oF target's command line.
 # test: parallel
 # shellcheck source=test/lib.sh
 source "$(dirname "$0")/../lib.sh"
@@ -42,6 +42,13 @@ separate_ranks() {
 }
 check "allreduce ranks may be started one by one" separate_ranks
 
+# It would otherwise go on asking for a minute.
+unusable_address() {
+	timeout 50 "$allreduce" --rank 0 127.0.0.1 fd00::1 2>"$SCRATCH/refusal"
+	[[ $? == 1 ]] && grep "cannot reach the next rank" "$SCRATCH/refusal"
+}
+check "an address that can never be reached is refused at once" unusable_address
+
 rank_killed() {
 	SPILLWAY_PCAP=$SCRATCH/ring.pcap start_ranks --elements 1000 --iters 100000000
 	wait_until 60 captured_plenty
@@ -53,3 +60,13 @@ rank_killed() {
 }
 captured_plenty() { [[ -n $(find "$SCRATCH" -name ring.pcap -size +100k) ]]; }
 check "when a rank is killed, the others fail" rank_killed
+
+never_chooses_an_address() {
+	local address
+	truncate -s 1M "$SCRATCH/disk"
+	for address in '' auto :: 127.0.0.5-127.0.0.9; do
+		timeout 20 "$BUILD/examples/nvmeof" "$SCRATCH/disk" "$address"
+		[[ $? == 2 ]] || return
+	done
+}
+check "the NVMe-oF target serves only at an address that it is given" never_chooses_an_address
