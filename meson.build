@@ -5,7 +5,6 @@ project('spillway', 'c',
   default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=2', 'debug=true'])
 
 cc = meson.get_compiler('c')
-fs = import('fs')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes',
   language: 'c')
 
@@ -17,9 +16,7 @@ lib_parts = []
 
 foreach dir : ['lib/util', 'lib/wire', 'lib/port', 'lib/net', 'lib/cc', 'lib/path', 'lib/transport',
                'lib/cm', 'lib/engine', 'lib/runtime', 'drivers/ethdev', 'drivers/local']
-  if fs.exists(dir / 'meson.build')
-    subdir(dir)
-  endif
+  subdir(dir)
 endforeach
 
 # With its internal symbols in reach, for the command and the tests.
@@ -30,9 +27,7 @@ internal_dep = declare_dependency(link_with: internal_lib, include_directories: 
   dependencies: lib_deps)
 
 foreach dir : ['lib', 'drivers/sim', 'lib/verbs', 'apps', 'examples', 'data']
-  if fs.exists(dir / 'meson.build')
-    subdir(dir)
-  endif
+  subdir(dir)
 endforeach
 
 cmocka_dep = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))

@@ -4,12 +4,8 @@ app_sources = []
 app_deps = []
 
 foreach dir : ['perf', 'sim', 'run', 'stat', 'doctor']
-  if fs.exists(dir / 'meson.build')
-    subdir(dir)
-  endif
+  subdir(dir)
 endforeach
 
-if app_sources.length() > 0
-  spillway_exe = executable('spillway', 'main.c', 'cli.c', app_sources,
-    include_directories: app_include, dependencies: [internal_dep, app_deps], install: true)
-endif
+spillway_exe = executable('spillway', 'main.c', 'cli.c', app_sources,
+  include_directories: app_include, dependencies: [internal_dep, app_deps], install: true)

@@ -2,7 +2,5 @@ test_include = include_directories('.')
 
 foreach dir : ['support', 'util', 'wire', 'port', 'net', 'cc', 'path', 'transport', 'cm', 'engine',
                'runtime', 'drivers', 'sim', 'apps', 'verbs', 'examples', 'fuzz', 'soak']
-  if fs.exists(dir / 'meson.build')
-    subdir(dir)
-  endif
+  subdir(dir)
 endforeach
