@@ -201,8 +201,7 @@ build_implied(uint8_t *body, const struct cm_message *message)
 	} else if (message->type == CM_SIDR_REQ) {
 		store_be16(body + SIDR_REQ_PKEY, DEFAULT_PKEY);
 	} else if (message->type == CM_REJ && message->reason == CM_REJECT_TIMEOUT) {
-		/* The sender may not know the receiver's id, so it is found by ours and our GUID.
-		 */
+		/* The sender may not know the receiver's id, so ours and our GUID find it. */
 		body[REJ_INFO_LENGTH] = sizeof(message->guid) << 1;
 		store_be64(body + REJ_INFO, message->guid);
 	}

@@ -319,8 +319,7 @@ neighbours_input(struct neighbours *table, const uint8_t *frame, uint32_t len, u
 	drop = neighbour_parse(frame, len, netif->vlan, &message);
 	if (drop != DROP_NONE)
 		return drop;
-	/* af_packet also shows what our own kernel sends, probes for our shared address included.
-	 */
+	/* af_packet also shows what our kernel sends, such as probes for our shared address. */
 	if (netif_owns(netif, &message.sender) || (gid_is_unspecified(&message.sender) &&
 						   memcmp(message.mac, netif->mac, MAC_BYTES) == 0))
 		return DROP_NONE;

@@ -19,8 +19,7 @@ int ipc_guard(int fd);
 /* Closes *fd unless it is negative, and sets it to -1. */
 void ipc_close(int *fd);
 
-/* Where this user's processes meet; the same in all of the user's sessions. It may not exist yet.
- */
+/* Where this user's processes meet, however they logged in. It may not exist yet. */
 void ipc_user_directory(char path[IPC_PATH_BYTES]);
 /*
  * Makes the directory if need be, and checks that only this user can write to it. Returns a guarded

@@ -322,8 +322,12 @@ stop_engines(struct spw_device *device)
 
 		if (worker->rx_armed)
 			worker_disarm_rx(worker);
-		if (worker->engine_ready)
-			engine_fini(&worker->engine);
+		if (!worker->engine_ready)
+			continue;
+		/* The worker has gone, so nobody else will send the last ACKs of its QPs. */
+		if (worker->drive == DRIVE_PINNED)
+			txq_flush(&worker->engine.shard.txq);
+		engine_fini(&worker->engine);
 	}
 	if (device->handover != NULL)
 		handover_destroy(device->handover, device->port);

@@ -8,11 +8,11 @@
 #include "runtime/objects.h"
 #include "transport/qp.h"
 
-#define FIGURE(member, cumulative, help)                                                           \
-	{                                                                                          \
-#member, help, offsetof(struct spw_qp_stats, member),                              \
-			sizeof(((struct spw_qp_stats *)NULL)->member), cumulative                  \
-	}
+/* clang-format off */
+#define FIGURE(member, cumulative, help) \
+	{ #member, help, offsetof(struct spw_qp_stats, member), \
+	  sizeof(((struct spw_qp_stats *)NULL)->member), cumulative }
+/* clang-format on */
 
 static const struct qp_figure figures[] = {
 	FIGURE(bytes_sent, true, "Payload bytes sent"),

@@ -136,7 +136,7 @@ check_transition(enum spw_qp_type type, enum spw_qp_state from, enum spw_qp_stat
 static int
 check_mtu(const struct spw_device *device, uint32_t mtu)
 {
-	if (mtu < MIN_MTU || mtu > MAX_MTU || mtu != round_up_pow2(mtu))
+	if (!mtu_valid(mtu))
 		return error_set(-EINVAL, "mtu is %u; use 256, 512, 1024, 2048 or 4096", mtu);
 	if (mtu > device->mtu)
 		return error_set(

@@ -171,8 +171,7 @@ worker_unlock(struct worker *worker)
 	cancellation_restore(cancel_state);
 }
 
-/* Lets one waiter in. Taking the lock back by force keeps a stream of them from stalling traffic.
- */
+/* Lets one waiter in, and takes the lock back so that a stream of them cannot stall traffic. */
 static void
 lend_lock(struct worker *worker)
 {

@@ -70,12 +70,6 @@ hello_step(struct qp *qp)
 	requester->hello_booked = false;
 }
 
-static bool
-mtu_valid(uint32_t mtu)
-{
-	return mtu >= MIN_MTU && mtu <= MAX_MTU && mtu == round_up_pow2(mtu);
-}
-
 /* The RC QP numbered `qpn`, if it is connected to that QP on that host. */
 static struct qp *
 find_connected(struct shard *shard, uint32_t qpn, const struct spw_gid *gid, uint32_t remote_qpn)

@@ -124,8 +124,16 @@ send_new(struct turn *turn)
 	}
 }
 
+/* Whether a standard responder already owes an answer, which more packets would not hasten. */
+static bool
+answer_is_owed(const struct qp *qp)
+{
+	return qp->requester.format == SPW_FORMAT_STANDARD && qp->requester.lost_count == 0 &&
+	       qp->sq.done != qp->requester.sending;
+}
+
 static void
-account(const struct turn *turn, bool was_idle)
+account(const struct turn *turn, bool was_idle, bool was_owed)
 {
 	struct qp *qp = turn->qp;
 	struct requester *requester = &qp->requester;
@@ -139,7 +147,8 @@ account(const struct turn *turn, bool was_idle)
 	peer_charge_turn(qp->peer, turn->packets);
 	counter_add(&qp->counters.packets, turn->packets);
 	counter_add(&qp->counters.bytes_sent, turn->payload_bytes);
-	requester->quiet_ns = now_ns;
+	if (!was_owed)
+		requester->quiet_ns = now_ns;
 	if (was_idle) {
 		requester->progress_ns = now_ns;
 		timer_hasten(&qp->shard->timers, &requester->timer, recovery_deadline_ns(qp));
@@ -182,6 +191,7 @@ request_turn(struct sender *sender, unsigned int budget)
 	struct requester *requester = &qp->requester;
 	struct turn turn = { .qp = qp, .budget = budget };
 	bool was_idle = requester->oldest_psn == requester->next_psn;
+	bool was_owed = answer_is_owed(qp);
 
 	/* Until its format is settled, a QP has never been in line for its peer. */
 	if (UNLIKELY(requester->format == SPW_FORMAT_UNDECIDED) && !prepare(qp))
@@ -198,7 +208,7 @@ request_turn(struct sender *sender, unsigned int budget)
 	if (LIKELY(requester->lost_count == 0) || send_repeats(&turn))
 		send_new(&turn);
 	if (turn.packets > 0)
-		account(&turn, was_idle);
+		account(&turn, was_idle, was_owed);
 	peer_invite(&qp->shard->scheduler, qp->peer);
 	if (!turn.blocked)
 		requester_schedule(qp);

@@ -77,7 +77,7 @@ struct requester {
 
 	struct timer timer;
 	uint64_t wake_ns;     /* when pacing, a hello or ARP lets it try again */
-	uint64_t quiet_ns;    /* the latest send, probe or confirmation */
+	uint64_t quiet_ns;    /* since when an answer has been awaited */
 	uint64_t progress_ns; /* the latest confirmation or timeout */
 	uint64_t heard_ns;
 	uint64_t rnr_psn;     /* the request that waits for a receive; NEVER if none */

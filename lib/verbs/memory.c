@@ -84,8 +84,7 @@ mr_bind(struct mr *mr, const struct region *region)
 	struct spw_pd *pd = pd_of(region->pd)->spw;
 	int result;
 
-	/* Verbs has no flag for this right, and without memory windows nothing else to invalidate.
-	 */
+	/* Verbs has no flag for this right; without windows there is no more to invalidate. */
 	if (access & REMOTE_RIGHTS)
 		access |= SPW_ACCESS_REMOTE_INVALIDATE;
 	if (mr->spw == NULL)

@@ -98,8 +98,7 @@ qp_release(struct object *object)
 	int result;
 
 	report_qp(qp);
-	/* NICs remove a destroyed QP's completions, and libfabric's rxm crashes on one that stays.
-	 */
+	/* NICs remove a destroyed QP's completions; libfabric's rxm crashes on one that stays. */
 	spw_qp_modify(qp->spw, &reset, SPW_QP_ATTR_STATE);
 	result = spw_qp_destroy(qp->spw);
 	if (result == 0)

@@ -36,6 +36,12 @@ enum {
 	ECN_MARKED = 3,
 };
 
+static inline bool
+mtu_valid(uint32_t mtu)
+{
+	return mtu >= MIN_MTU && mtu <= MAX_MTU && mtu == round_up_pow2(mtu);
+}
+
 enum packet_flags {
 	PACKET_ACK_REQUEST = 1 << 0,
 	PACKET_BECN = 1 << 1,

@@ -79,6 +79,17 @@ lost_response_is_asked_for_while_a_later_send_waits(struct story *s)
 	expect_send(&s->a, SPW_OK);
 }
 
+/* A standard responder NAKs a gap only once, so after the second loss there is silence. */
+static void
+trickle_of_posts_does_not_put_off_recovery(struct story *s)
+{
+	story_begin(s);
+	fabric_rule(s->f, DROP, request(0), 2);
+	for (uint64_t end_ns = s->f->now_ns + A_WHILE; s->f->now_ns < end_ns; run(s, MSEC(1)))
+		post_write(&s->a, 0, WORD);
+	assert_true(landed(&s->b, 0, WORD));
+}
+
 static bool
 is_after_the_send(const struct flight *flight, void *arg)
 {
@@ -202,6 +213,7 @@ main(int argc, char **argv)
 		STORY(last_word_is_not_torn_between_two_packets),
 		STORY(qps_take_turns_at_a_full_cq),
 		STORY(lost_response_is_asked_for_while_a_later_send_waits),
+		STORY(trickle_of_posts_does_not_put_off_recovery),
 		STORY(window_full_behind_a_waiting_send_admits_an_earlier_repeat),
 		SPRAYED_STORY(read_at_the_head_needs_no_window_page),
 		STORY(message_is_acknowledged_though_its_qp_goes_at_once),

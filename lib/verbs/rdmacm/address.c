@@ -205,8 +205,7 @@ id_bind(struct id *id, const struct sockaddr *address)
 		return error;
 	memmove(&id->rdma.route.addr.src_storage, address, address_length(address));
 	id->rdma.route.addr.src_sin.sin_port = htons(port);
-	/* As on Linux, loopback names no device; libfabric would take it for the device's address.
-	 */
+	/* As on Linux, loopback names no device; libfabric would take it for the device's own. */
 	if (gid_is_ours(&gid))
 		attach_device(id, &gid);
 	id->stage = STAGE_BOUND;

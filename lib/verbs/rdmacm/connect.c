@@ -29,8 +29,7 @@ start_listening(struct id *id, int backlog)
 		error = host_open(NULL, NULL);
 	if (error != 0)
 		return error;
-	/* Ours counts requests until they are established, the kernel's only until they are read.
-	 */
+	/* Ours counts requests until they are established, the kernel's until they are read. */
 	if (backlog > KERNEL_DEFAULT_BACKLOG)
 		attr.backlog = SPW_MAX_BACKLOG;
 	attr.channel = host.channel;

@@ -74,8 +74,7 @@ channel_free(struct rdma_event_channel *channel)
 	free(channel_of(channel));
 }
 
-/* In the kernel, the ids that are left die with the descriptor. Their memory stays the program's.
- */
+/* In the kernel, ids that are left die with the descriptor. Their memory stays the program's. */
 void
 rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {

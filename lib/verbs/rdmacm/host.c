@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The process's one context, the lock, and the thread that collects the connection manager's news.
- */
+/* The process's one context, the lock, and the thread that collects news of connections. */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
