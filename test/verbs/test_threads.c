@@ -38,15 +38,6 @@ open_context(void)
 	return opened;
 }
 
-static void
-assert_ends_by_cancellation(pthread_t thread)
-{
-	void *result;
-
-	assert_int_equal(pthread_join(thread, &result), 0);
-	assert_ptr_equal(result, PTHREAD_CANCELED);
-}
-
 /* The port makes system calls for each of these, with the engine's lock held. */
 static void *
 work_with_a_cancellation_pending(void *arg)
@@ -55,6 +46,7 @@ work_with_a_cancellation_pending(void *arg)
 	struct ibv_ah_attr address = { .is_global = 1, .port_num = 1 };
 	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND }, *bad;
 	struct ibv_wc wc;
+	int cancel_state;
 	bool good;
 
 	ibv_query_gid(context, 1, 1, &address.grh.dgid);
@@ -64,8 +56,10 @@ work_with_a_cancellation_pending(void *arg)
 	good = ibv_post_send(qp, &wr, &bad) == 0;
 	for (int i = 0; i < POLLS; i++)
 		good &= ibv_poll_cq(qp->send_cq, 1, &wc) == 0;
-	returned = good && ibv_destroy_qp(qp) == 0;
-	pthread_testcancel();
+	good &= ibv_destroy_qp(qp) == 0;
+	/* It is never let through, as AddressSanitizer cannot follow a cancellation's unwinding. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	returned = good && cancel_state == PTHREAD_CANCEL_ENABLE;
 	return NULL;
 }
 
@@ -85,7 +79,7 @@ a_cancelled_thread_stops_in_no_call_that_holds_a_lock(void **state)
 		assert_int_equal(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[next]), 0);
 	}
 	assert_int_equal(pthread_create(&thread, NULL, work_with_a_cancellation_pending, qp), 0);
-	assert_ends_by_cancellation(thread);
+	assert_int_equal(pthread_join(thread, NULL), 0);
 	assert_true(returned);
 }
 
@@ -140,7 +134,10 @@ ignore(int signo)
 	(void)signo;
 }
 
-/* The signal stands in for a last event, which wakes the thread just before its channel goes. */
+/*
+ * The first signal stands in for a last event, which wakes the thread just before its channel goes.
+ * The rest do not restart calls, and so end the wait.
+ */
 static void
 assert_sleeps_on(pthread_t thread)
 {
@@ -149,8 +146,13 @@ assert_sleeps_on(pthread_t thread)
 	assert_int_equal(pthread_kill(thread, SIGUSR1), 0);
 	poll(NULL, 0, SETTLE_MS);
 	assert_false(returned);
-	assert_int_equal(pthread_cancel(thread), 0);
-	assert_ends_by_cancellation(thread);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore }, NULL);
+	for (int waited_ms = 0; !returned; waited_ms++) {
+		assert_true(waited_ms < PATIENCE_MS);
+		pthread_kill(thread, SIGUSR1);
+		poll(NULL, 0, 1);
+	}
+	assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
 static void
