@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "net/next_hop.h"
 #include "util/error.h"
 #include "util/units.h"
 #include "util/words.h"
@@ -106,6 +107,10 @@ set_addr(struct config *config, const char *value)
 	if (spw_gid_parse(word_trim(text), first) != 0 ||
 	    (last_text != NULL && spw_gid_parse(last_text, last) != 0))
 		return -EINVAL;
+	if (gid_is_unspecified(first) || gid_is_group(first))
+		return error_set(-EINVAL,
+				 "'%s' is not one host's address; give a unicast address, or auto",
+				 value);
 	if (last_text != NULL &&
 	    (gid_is_ipv4(first) != gid_is_ipv4(last) || memcmp(first, last, sizeof(*last)) > 0))
 		return error_set(
