@@ -511,47 +511,6 @@
       <return type-id='b958bfe7'/>
     </function-decl>
   </abi-instr>
-  <abi-instr address-size='64' path='../lib/runtime/log.c' language='LANG_C11'>
-    <enum-decl name='spw_log_level' id='d3727174'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='SPW_LOG_ERROR' value='0'/>
-      <enumerator name='SPW_LOG_WARNING' value='1'/>
-      <enumerator name='SPW_LOG_INFO' value='2'/>
-    </enum-decl>
-    <enum-decl name='spw_status' id='189cc243'>
-      <underlying-type type-id='9cac1fee'/>
-      <enumerator name='SPW_OK' value='0'/>
-      <enumerator name='SPW_FLUSHED' value='1'/>
-      <enumerator name='SPW_LOCAL_LENGTH_ERROR' value='2'/>
-      <enumerator name='SPW_LOCAL_PROTECTION_ERROR' value='3'/>
-      <enumerator name='SPW_BAD_RESPONSE' value='4'/>
-      <enumerator name='SPW_REMOTE_INVALID_REQUEST' value='5'/>
-      <enumerator name='SPW_REMOTE_ACCESS_ERROR' value='6'/>
-      <enumerator name='SPW_REMOTE_OPERATION_ERROR' value='7'/>
-      <enumerator name='SPW_RETRIES_EXCEEDED' value='8'/>
-      <enumerator name='SPW_RNR_RETRIES_EXCEEDED' value='9'/>
-    </enum-decl>
-    <typedef-decl name='spw_log_fn' type-id='0048fc3c' id='a61399d6'/>
-    <pointer-type-def type-id='a61399d6' size-in-bits='64' id='492c7c83'/>
-    <function-decl name='spw_log_redirect' mangled-name='spw_log_redirect' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='spw_log_redirect@@SPILLWAY_0.1'>
-      <parameter type-id='492c7c83'/>
-      <parameter type-id='eaa32e2f'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
-    <function-decl name='spw_version' mangled-name='spw_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='spw_version@@SPILLWAY_0.1'>
-      <return type-id='80f4b756'/>
-    </function-decl>
-    <function-decl name='spw_status_name' mangled-name='spw_status_name' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='spw_status_name@@SPILLWAY_0.1'>
-      <parameter type-id='189cc243'/>
-      <return type-id='80f4b756'/>
-    </function-decl>
-    <function-type size-in-bits='64' id='0048fc3c'>
-      <parameter type-id='eaa32e2f'/>
-      <parameter type-id='d3727174'/>
-      <parameter type-id='80f4b756'/>
-      <return type-id='48b5725f'/>
-    </function-type>
-  </abi-instr>
   <abi-instr address-size='64' path='../lib/runtime/memory.c' language='LANG_C11'>
     <qualified-type-def type-id='961676a3' const='yes' id='396f87d6'/>
     <pointer-type-def type-id='396f87d6' size-in-bits='64' id='669311b4'/>
@@ -953,6 +912,47 @@
       <parameter type-id='8f92235e'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='../lib/runtime/log.c' language='LANG_C11'>
+    <enum-decl name='spw_log_level' id='d3727174'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='SPW_LOG_ERROR' value='0'/>
+      <enumerator name='SPW_LOG_WARNING' value='1'/>
+      <enumerator name='SPW_LOG_INFO' value='2'/>
+    </enum-decl>
+    <enum-decl name='spw_status' id='189cc243'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='SPW_OK' value='0'/>
+      <enumerator name='SPW_FLUSHED' value='1'/>
+      <enumerator name='SPW_LOCAL_LENGTH_ERROR' value='2'/>
+      <enumerator name='SPW_LOCAL_PROTECTION_ERROR' value='3'/>
+      <enumerator name='SPW_BAD_RESPONSE' value='4'/>
+      <enumerator name='SPW_REMOTE_INVALID_REQUEST' value='5'/>
+      <enumerator name='SPW_REMOTE_ACCESS_ERROR' value='6'/>
+      <enumerator name='SPW_REMOTE_OPERATION_ERROR' value='7'/>
+      <enumerator name='SPW_RETRIES_EXCEEDED' value='8'/>
+      <enumerator name='SPW_RNR_RETRIES_EXCEEDED' value='9'/>
+    </enum-decl>
+    <typedef-decl name='spw_log_fn' type-id='0048fc3c' id='a61399d6'/>
+    <pointer-type-def type-id='a61399d6' size-in-bits='64' id='492c7c83'/>
+    <function-decl name='spw_log_redirect' mangled-name='spw_log_redirect' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='spw_log_redirect@@SPILLWAY_0.1'>
+      <parameter type-id='492c7c83'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='spw_version' mangled-name='spw_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='spw_version@@SPILLWAY_0.1'>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='spw_status_name' mangled-name='spw_status_name' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='spw_status_name@@SPILLWAY_0.1'>
+      <parameter type-id='189cc243'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-type size-in-bits='64' id='0048fc3c'>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='d3727174'/>
+      <parameter type-id='80f4b756'/>
+      <return type-id='48b5725f'/>
+    </function-type>
   </abi-instr>
   <abi-instr address-size='64' path='../lib/util/error.c' language='LANG_C11'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
