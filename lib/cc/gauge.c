@@ -13,8 +13,8 @@
 /* The controller keeps no longer queue, so a round trip beyond this must be mostly distance. */
 #define DEEPEST_QUEUE_UNITS 150
 /* The delay follows the quicker packets: one hot path is a reason to move, not to slow down. */
-#define FALL_PER_WINDOW 8
-#define RISE_PER_WINDOW 2
+#define FALL_PER_WINDOW 8.0F
+#define RISE_PER_WINDOW 2.0F
 #define PEAK_WINDOWS	4
 /* Two clocks part by under one part in 2^12, which is 244 ppm. */
 #define DRIFT_SHIFT	12

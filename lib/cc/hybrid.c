@@ -379,7 +379,7 @@ hybrid_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns)
 	if (deep && hybrid->loss > OVERFLOW_LOSS && gauge->delay_ns > OVERFLOW_DEPTH * peak_ns)
 		hybrid->headroom = headroom_for(hybrid, peak_ns);
 
-	float ruinous_bytes = max_f(episode->window * COLLAPSE_SHARE / (congested ? 2 : 1),
+	float ruinous_bytes = max_f(episode->window * COLLAPSE_SHARE / (congested ? 2.0F : 1.0F),
 				    COLLAPSE_PACKETS * hybrid->packet_bytes);
 
 	if (episode->collapsed || episode->lost_bytes > ruinous_bytes)
