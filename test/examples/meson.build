@@ -3,4 +3,4 @@ test('draft', executable('test_draft', 'test_draft.c', '../../examples/filecopy/
 
 test('nvmeof', executable('test_nvmeof', 'test_nvmeof.c', '../runtime/live.c',
   include_directories: '../../examples', dependencies: support_dep),
-  args: nvmeof_example, timeout: 120)
+  args: nvmeof_example, suite: 'native', timeout: 120)

@@ -17,7 +17,10 @@ cross_build() {
 	ninja -C "$cross"
 }
 
-unit_tests() { meson test -C "$cross" --no-rebuild --print-errorlogs --timeout-multiplier 3; }
+# The suite `native` starts programs of its own, which would not be emulated.
+unit_tests() {
+	meson test -C "$cross" --no-rebuild --no-suite native --print-errorlogs --timeout-multiplier 3
+}
 
 transfer() {
 	qemu-aarch64 -cpu neoverse-n1 -L "$sysroot" "$cross/apps/spillway" perf write-bw --pair --wait \

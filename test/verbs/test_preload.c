@@ -461,6 +461,9 @@ forked_child_leaves_the_parent_unharmed(void **state)
 	int status;
 
 	(void)state;
+	/* QEMU cannot start a thread in a forked child. */
+	if (getenv("MESON_EXE_WRAPPER") != NULL)
+		skip();
 	connect_ends(IBV_QPT_RC);
 	child = fork();
 	if (child == 0)

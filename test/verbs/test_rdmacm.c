@@ -175,6 +175,10 @@ connect_from_child(void)
 static void
 a_forked_child_connects_to_its_parent_and_its_exit_disconnects(void **state)
 {
+	/* QEMU cannot start a thread in a forked child. */
+	if (getenv("MESON_EXE_WRAPPER") != NULL)
+		skip();
+
 	pid_t child = fflush(NULL) == 0 ? fork() : -1;
 	struct rdma_cm_id *server;
 	int status;
