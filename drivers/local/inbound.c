@@ -7,9 +7,23 @@
 
 #include "local.h"
 
+static void
+take_spare(struct inbound *in)
+{
+	in->spare_fd = ipc_guard(open("/", O_PATH | O_CLOEXEC));
+}
+
+void
+inbound_init(struct inbound *in, int epoll_fd)
+{
+	in->epoll_fd = epoll_fd;
+	take_spare(in);
+}
+
 void
 inbound_fini(struct inbound *in)
 {
+	ipc_close(&in->spare_fd);
 	for (uint32_t i = 0; i < in->links_made; i++) {
 		ipc_close(&in->links[i].socket);
 		if (in->links[i].segment != NULL)
@@ -29,6 +43,20 @@ unused_link(struct inbound *in)
 	return &in->links[in->links_made++];
 }
 
+/* Callers left waiting would keep the listener readable, and this process spinning. They retry. */
+static void
+turn_callers_away(struct inbound *in, int listener)
+{
+	int fd;
+
+	ipc_close(&in->spare_fd);
+	while ((fd = ipc_accept(listener)) >= 0) {
+		counter_add(&in->refused, 1);
+		ipc_close(&fd);
+	}
+	take_spare(in);
+}
+
 void
 inbound_accept(struct inbound *in, int listener)
 {
@@ -46,6 +74,8 @@ inbound_accept(struct inbound *in, int listener)
 			ipc_close(&fd);
 		}
 	}
+	if (fd == -EMFILE || fd == -ENFILE)
+		turn_callers_away(in, listener);
 }
 
 /* A file that could shrink would fault when read. */

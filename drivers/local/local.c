@@ -245,11 +245,12 @@ open_queue(struct local *local, unsigned int queue)
 		return error_set(q->listener, "local: cannot listen at %s: %s", path,
 				 strerror(-q->listener));
 	(void)chmod(path, S_IRUSR | S_IWUSR);
-	q->in.epoll_fd = q->epoll_fd = ipc_guard(epoll_create1(EPOLL_CLOEXEC));
+	q->epoll_fd = ipc_guard(epoll_create1(EPOLL_CLOEXEC));
 	q->sleeper_fd = ipc_guard(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (local_watch(q->epoll_fd, q->listener, SOURCE_LISTENER, 0) != 0 ||
 	    local_watch(q->epoll_fd, q->sleeper_fd, SOURCE_SLEEPER, 0) != 0)
 		return error_set(-EMFILE, "local: out of descriptors; raise ulimit -n");
+	inbound_init(&q->in, q->epoll_fd);
 	return outbound_init(&q->out, &local->claim, queue, q->epoll_fd);
 }
 
@@ -286,7 +287,7 @@ local_port_open(const struct port_config *config, struct port **port)
 	};
 	(void)snprintf(local->port.name, sizeof(local->port.name), "%s", config->name);
 	for (struct queue *q = local->queues; q < local->queues + queues; q++)
-		q->epoll_fd = q->listener = q->sleeper_fd = -1;
+		q->epoll_fd = q->listener = q->sleeper_fd = q->in.spare_fd = -1;
 
 	err = claim_take(&local->claim, has_directory ? config->name + strlen(PREFIX) : NULL,
 			 config, &local->port.address.gid);

@@ -105,12 +105,15 @@ struct inbound {
 	uint32_t latest; /* the next poll starts after it, so that all get their turn */
 	uint32_t links_made;
 	int epoll_fd;
+	int spare_fd; /* given up for a moment when the process has no other */
 	struct counter refused;
 	struct counter malformed;
 	struct in_link *mapped[MAX_LINKS];
 	struct in_link links[MAX_LINKS];
 };
 
+/* Takes zeroed memory. */
+void inbound_init(struct inbound *in, int epoll_fd);
 void inbound_fini(struct inbound *in);
 void inbound_accept(struct inbound *in, int listener);
 /* Its socket has an offer, a wake-up or a hang-up to read. */

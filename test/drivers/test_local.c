@@ -216,6 +216,28 @@ an_offer_that_is_no_segment_is_turned_away(void **state)
 	ipc_close(&fd);
 }
 
+static void
+a_station_out_of_descriptors_turns_callers_away_and_can_sleep(void **state)
+{
+	struct fixture *f = *state;
+	struct rlimit limit;
+
+	open_station(f, &f->a, 1);
+	open_station(f, &f->b, 1);
+	assert_int_equal(station_send(&f->b, 0, f->a.port->mac, 1), 1);
+
+	int lowest_free = dup(STDERR_FILENO);
+
+	assert_int_equal(close(lowest_free) | getrlimit(RLIMIT_NOFILE, &limit), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free, limit.rlim_max }),
+			 0);
+	station_receive(&f->a);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+	assert_false(station_sleep(&f->a, 0));
+	assert_int_equal(station_counter(&f->a, "port_peers_refused"), 1);
+	AWAIT((station_send(&f->b, 0, f->a.port->mac, 1), station_receive(&f->a) > 0));
+}
+
 static int
 connect_as_nobody(const char *path)
 {
@@ -261,6 +283,7 @@ main(void)
 		PORT_TEST("local", a_directory_that_others_can_write_is_refused),
 		PORT_TEST("local", a_directory_too_long_for_a_socket_name_works),
 		PORT_TEST("local", an_offer_that_is_no_segment_is_turned_away),
+		PORT_TEST("local", a_station_out_of_descriptors_turns_callers_away_and_can_sleep),
 		PORT_TEST("local", another_user_cannot_connect_even_if_the_modes_allow_it),
 	};
 
