@@ -11,7 +11,7 @@ RC_RUNS=(
 	ib_{write,read,send,atomic}_{bw,lat}
 	"ib_write_bw -b -q 4" "ib_read_bw -b -q 4" "ib_send_bw -b -q 4" "ib_atomic_bw -q 4 -A CMP_AND_SWAP"
 	"ib_write_bw -l 20 -s 512" "ib_read_bw -l 20 -e" "ib_send_bw -l 20 -e"
-	"ib_send_bw --use-srq -q 4" "ib_send_lat --use-srq -e" "ib_read_lat -e"
+	"ib_send_bw --use-srq -q 4" "ib_send_lat --use-srq" "ib_read_lat -e"
 	ib_{write,send}_bw" -R" ib_{read,atomic}_lat" -R"
 )
 # These stop at the first lost message, on any device.
@@ -62,6 +62,8 @@ ends_with_addresses() {
 
 ends_with_addresses
 each clean sprayed "${RC_RUNS[@]}"
+# When a reply overtakes the first ACK, this one reads a completion that it never got.
+each clean sprayed "ib_send_lat --use-srq -e"
 each clean unreliable "${UNRELIABLE_RUNS[@]}"
 check qperf sprayed qperf_tests rc_bw rc_rdma_read_bw rc_rdma_write_lat
 check "ib_write_bw -a" sprayed perftest ib_write_bw -a -n 5
