@@ -140,11 +140,11 @@ path_entropy(const struct path_set *set, uint8_t path)
 }
 
 /*
- * How many packets, from 0 to 2, should follow one that was delivered. Paths are judged against
+ * How many packets, from 0 to 2, should follow each that was delivered. Paths are judged against
  * each other, so a queue that all of them share moves nothing.
  */
 static float
-successors(struct path_set *set, const struct feedback *feedback)
+successors(struct path_set *set, unsigned int count, const struct feedback *feedback)
 {
 	if (feedback->transit_ns == 0)
 		return 1;
@@ -153,7 +153,7 @@ successors(struct path_set *set, const struct feedback *feedback)
 
 	int32_t late_ns = (int32_t)(feedback->transit_ns - set->typical_ns);
 
-	set->typical_ns += (uint32_t)(late_ns / TYPICAL_SAMPLES);
+	set->typical_ns += (uint32_t)(late_ns / TYPICAL_SAMPLES) * min_u32(count, TYPICAL_SAMPLES);
 	return clamp_f(1 - BALANCE_GAIN * (float)late_ns / (float)feedback->rtt_ns, 0, 2);
 }
 
@@ -165,29 +165,39 @@ queue_for_reuse(struct path_set *set, uint8_t path)
 		(void)take_waiting(set);
 }
 
-void
-path_on_feedback(struct path_set *set, uint8_t path, const struct feedback *feedback)
+static NOINLINE void
+forgive(struct path_set *set, uint8_t path)
 {
-	struct path_state *state = &set->paths[path];
-
-	if (UNLIKELY(state->losses > 0)) {
-		if (is_retired(set, path)) {
-			/* What healed this one has probably healed others. */
-			set->retired--;
-			set->probe_gap = MIN_PROBE_GAP;
-			set->until_probe = MIN_PROBE_GAP;
-		}
-		state->losses = 0;
+	if (is_retired(set, path)) {
+		/* What healed this one has probably healed others. */
+		set->retired--;
+		set->probe_gap = MIN_PROBE_GAP;
+		set->until_probe = MIN_PROBE_GAP;
 	}
+	set->paths[path].losses = 0;
+}
 
-	float credit = set->credit + successors(set, feedback);
+void
+path_on_feedback(struct path_set *restrict set, const uint8_t *paths, unsigned int count,
+		 const struct feedback *feedback)
+{
+	float credit = set->credit + (float)count * successors(set, count, feedback);
 	unsigned int reuses = (unsigned int)credit;
+	bool marked = feedback->marked;
+	unsigned int owed = 0; /* in 1/count of a reuse, to deal them out evenly */
 
 	set->credit = credit - (float)reuses;
-	state->rest = reuses == 0 || feedback->marked ? CONGESTED_REST : 0;
-	state->good = state->rest == 0;
-	while (reuses-- > 0)
-		queue_for_reuse(set, path);
+	for (unsigned int i = 0; i < count; i++) {
+		struct path_state *state = &set->paths[paths[i]];
+
+		if (UNLIKELY(state->losses > 0))
+			forgive(set, paths[i]);
+		owed += reuses;
+		state->good = owed >= count && !marked;
+		state->rest = state->good ? 0 : CONGESTED_REST;
+		for (; owed >= count; owed -= count)
+			queue_for_reuse(set, paths[i]);
+	}
 }
 
 void

@@ -43,8 +43,9 @@ void path_set_init(struct path_set *set, uint64_t seed);
 uint8_t path_pick(struct path_set *set);
 uint16_t path_entropy(const struct path_set *set, uint8_t path);
 
-/* Once for each packet; `feedback` covers the run that it arrived in. */
-void path_on_feedback(struct path_set *set, uint8_t path, const struct feedback *feedback);
+/* `feedback` covers `count` packets, at least one, that took these paths. */
+void path_on_feedback(struct path_set *set, const uint8_t *paths, unsigned int count,
+		      const struct feedback *feedback);
 void path_on_loss(struct path_set *set, uint8_t path);
 
 enum path_health { PATH_UNUSED, PATH_ACTIVE, PATH_RESTING, PATH_RETIRED };

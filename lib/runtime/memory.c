@@ -2,8 +2,10 @@
 /* Protection domains, memory regions and address handles. */
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/args.h"
@@ -52,6 +54,18 @@ is_mapped(void *addr, size_t length)
 	       errno != ENOMEM;
 }
 
+/* Has the kernel add zero, atomically, to the word that holds this byte. */
+static bool
+is_writable(const char *byte)
+{
+	const char *word = byte - (uintptr_t)byte % sizeof(uint32_t);
+	uint32_t nobody = 0;
+
+	return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word,
+		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0 ||
+	       errno != EFAULT;
+}
+
 static int
 check_region(void *addr, size_t length, uint64_t iova, unsigned int access)
 {
@@ -70,6 +84,12 @@ check_region(void *addr, size_t length, uint64_t iova, unsigned int access)
 				 length, addr, iova);
 	if (!is_mapped(addr, length))
 		return error_set(-EFAULT, "the %zu bytes at %p are not all mapped", length, addr);
+	/* Only the ends are tried, so that a large region registers at once. */
+	if ((access & SPW_ACCESS_LOCAL_WRITE) && length > 0 &&
+	    !(is_writable(addr) && is_writable((char *)addr + length - 1)))
+		return error_set(-EFAULT,
+				 "the %zu bytes at %p are read-only; drop the write rights", length,
+				 addr);
 	return 0;
 }
 

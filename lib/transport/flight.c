@@ -52,7 +52,7 @@ flights_confirm(struct qp *qp, struct flight_page *page, uint64_t mask)
 }
 
 void
-flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed, struct feedback *feedback)
+flights_time(struct qp *qp, struct flight_page *page, uint64_t timed, struct feedback *feedback)
 {
 	unsigned int last = PAGE_PSNS - 1 - (unsigned int)__builtin_clzll(timed);
 	struct flow *flow = &qp->requester.flows[flight_direction(page, last)];
@@ -62,16 +62,27 @@ flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed, struct fee
 	feedback->sent_ns = page->flights[last].sent_ns;
 	feedback->rtt_ns = max_u64(excess_u64(feedback->now_ns, feedback->sent_ns), 1);
 	feedback->host_ns += shard_input_wait_ns(qp->shard);
-	/* A response carries no clock, so its request's trip is counted too. */
-	if (flight_direction(page, last) == INBOUND)
-		feedback->transit_ns = (uint32_t)excess_u64(feedback->rtt_ns, feedback->host_ns);
 	feedback->inflight_bytes = flow->inflight_bytes + feedback->bytes;
 	loss_on_arrival(&flow->loss, feedback->sent_ns, feedback->now_ns);
-	cc_on_feedback(&flow->cc, feedback);
 	if (feedback->marked)
 		counter_add(&qp->counters.ecn_marks, feedback->packets);
-	while (timed != 0 && qp->requester.format == SPW_FORMAT_SPRAYED)
-		path_on_feedback(&flow->paths, page->flights[take_lowest(&timed)].path, feedback);
+}
+
+void
+flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed, struct feedback *feedback)
+{
+	struct flow *flow = &qp->requester.flows[OUTBOUND];
+	uint8_t paths[PAGE_PSNS];
+	unsigned int count = 0;
+
+	flights_time(qp, page, timed, feedback);
+	cc_on_feedback(&flow->cc, feedback);
+	if (qp->requester.format != SPW_FORMAT_SPRAYED)
+		return;
+	do
+		paths[count++] = page->flights[take_lowest(&timed)].path;
+	while (timed != 0);
+	path_on_feedback(&flow->paths, paths, count, feedback);
 }
 
 void

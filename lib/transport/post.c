@@ -81,6 +81,15 @@ check_send(const struct qp *qp, const struct spw_send_wr *wr, uint64_t length)
 	return 0;
 }
 
+static ALWAYS_INLINE void
+copy_sges(struct spw_sge *to, const struct spw_sge *from, uint32_t count)
+{
+	if (LIKELY(count == 1))
+		*to = *from;
+	else if (count > 1)
+		memcpy(to, from, count * sizeof(*to));
+}
+
 static void
 copy_inline(uint8_t *to, const struct spw_send_wr *wr)
 {
@@ -122,8 +131,7 @@ fill_send(const struct qp *qp, const struct spw_send_wr *wr, struct send_wqe *re
 	if (wr->flags & SPW_SEND_INLINE) {
 		copy_inline((uint8_t *)wqe->sges, wr);
 	} else {
-		for (uint32_t i = 0; i < wr->num_sge; i++)
-			wqe->sges[i] = wr->sges[i];
+		copy_sges(wqe->sges, wr->sges, wr->num_sge);
 	}
 	return 0;
 }
@@ -183,8 +191,7 @@ fill_recv(const struct work_queue *queue, const struct spw_recv_wr *wr, struct r
 				  .capacity = (uint32_t)min_u64(length, SPW_MAX_MSG_BYTES),
 				  .num_sge = (uint8_t)wr->num_sge,
 				  .opcode = SPW_OP_RECV };
-	for (uint32_t i = 0; i < wr->num_sge; i++)
-		wqe->sges[i] = wr->sges[i];
+	copy_sges(wqe->sges, wr->sges, wr->num_sge);
 	return 0;
 }
 

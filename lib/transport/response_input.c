@@ -126,6 +126,42 @@ deliver(struct qp *qp, struct send_wqe *wqe, uint64_t psn, const uint8_t *data, 
 	return DROP_NONE;
 }
 
+void
+responses_feed(struct shard *shard)
+{
+	struct response_run *run = &shard->response_run;
+	struct requester *requester = &run->qp->requester;
+	struct flow *flow = &requester->flows[INBOUND];
+	struct feedback *feedback = &run->feedback;
+
+	/* A response carries no clock, so its request's trip is counted too. */
+	feedback->transit_ns = (uint32_t)excess_u64(feedback->rtt_ns, feedback->host_ns);
+	cc_on_feedback(&flow->cc, feedback);
+	if (requester->format == SPW_FORMAT_SPRAYED)
+		path_on_feedback(&flow->paths, run->paths, feedback->packets, feedback);
+	run->qp = NULL;
+}
+
+/* Responses that come together and alike are fed back as one, as a run in a selective ACK is. */
+static void
+gather(struct qp *qp, uint8_t path, const struct feedback *feedback)
+{
+	struct response_run *run = &qp->shard->response_run;
+	struct feedback *sum = &run->feedback;
+
+	if (run->qp == qp && sum->marked == feedback->marked &&
+	    sum->packets < ARRAY_LEN(run->paths) && run->paths[0] == path) {
+		sum->bytes += feedback->bytes;
+		run->paths[sum->packets++] = path;
+		return;
+	}
+	if (run->qp != NULL)
+		responses_feed(qp->shard);
+	run->qp = qp;
+	run->paths[0] = path;
+	*sum = *feedback;
+}
+
 static void
 confirm(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
 {
@@ -148,7 +184,8 @@ confirm(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
 	feedback.bytes = flights_confirm(qp, page, bit);
 	if (LIKELY((page->untimed & bit) && same_attempt &&
 		   !(packet->spray_flags & SPRAY_WAITED))) {
-		flights_feed(qp, page, bit, &feedback);
+		flights_time(qp, page, bit, &feedback);
+		gather(qp, flight->path, &feedback);
 	} else {
 		feedback.now_ns = qp->shard->now_ns;
 		feedback.inflight_bytes = flow->inflight_bytes + feedback.bytes;

@@ -161,18 +161,16 @@ send_packet(struct qp *qp, struct response *response, uint8_t *frame)
 	uint64_t psn = response->psn + response->sent_packets;
 	uint64_t host_ns = excess_u64(qp->shard->now_ns, response->asked_ns);
 	bool last = true;
-	struct packet packet = {
-		.qpn = qp->attr.remote_qpn,
-		.psn = (uint32_t)psn,
-		.entropy =
-			responder->format == SPW_FORMAT_SPRAYED ? response->entropy : qp->entropy,
-		.tag = spray_tag(responder->nonce, psn),
-		.aux = (uint32_t)min_u64(host_ns >> HOST_TIME_SHIFT, SPRAY_AUX_MASK),
-		.spray_flags = response->spray_flags,
-		.syndrome = SYNDROME_ACK,
-		.msn = responder->msn,
-	};
+	struct packet packet = blank_packet;
 
+	packet.qpn = qp->attr.remote_qpn;
+	packet.psn = (uint32_t)psn;
+	packet.entropy = responder->format == SPW_FORMAT_SPRAYED ? response->entropy : qp->entropy;
+	packet.tag = spray_tag(responder->nonce, psn);
+	packet.aux = (uint32_t)min_u64(host_ns >> HOST_TIME_SHIFT, SPRAY_AUX_MASK);
+	packet.spray_flags = response->spray_flags;
+	packet.syndrome = SYNDROME_ACK;
+	packet.msn = responder->msn;
 	if (response->kind == RESPONSE_ATOMIC) {
 		packet.opcode = format_service(responder->format) | OP_ATOMIC_ACK;
 		packet.operand = response->value;

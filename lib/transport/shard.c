@@ -200,6 +200,8 @@ shard_input(struct shard *shard, const struct envelope *envelope, struct packet 
 void
 shard_transmit(struct shard *shard, unsigned int budget)
 {
+	if (shard->response_run.qp != NULL)
+		responses_feed(shard);
 	while (!list_empty(&shard->advancing))
 		requester_advance(
 			CONTAINER_OF(list_pop(&shard->advancing), struct qp, requester.advancing));

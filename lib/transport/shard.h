@@ -26,6 +26,13 @@ struct shard_config {
 struct hello;
 struct qp;
 
+/* The feedback from the latest responses, which belong to one READ request of one QP. */
+struct response_run {
+	struct qp *qp; /* NULL if there is none; never left set past a poll */
+	struct feedback feedback;
+	uint8_t paths[PORT_BURST];
+};
+
 struct shard {
 	struct shard_config config;
 	uint64_t now_ns;
@@ -47,6 +54,7 @@ struct shard {
 	struct pool responses;
 	struct read_log_entry *read_log;
 
+	struct response_run response_run;
 	uint64_t next_hello_ns;
 	/* If set, gets the answers to hello_ask_device(). */
 	void (*on_device_answer)(void *arg, const struct spw_gid *from, const struct hello *answer);

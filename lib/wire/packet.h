@@ -85,6 +85,10 @@ struct packet {
 	uint32_t src_qpn;
 };
 
+/* All zero. To copy it is several times faster than the `rep stos` that GCC would clear one with.
+ */
+extern const struct packet blank_packet;
+
 /* The Ethernet and IP headers of a received frame. */
 struct envelope {
 	const uint8_t *frame;

@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+const struct packet blank_packet;
+
 static uint32_t
 init_ipv4(uint8_t *ip, const struct route_attr *attr)
 {

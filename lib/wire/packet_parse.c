@@ -165,7 +165,8 @@ parse_ip(const uint8_t *ip, uint32_t room, bool ipv6, uint16_t udp_port, struct 
 		return DROP_UDP_LENGTH;
 
 	envelope->icrc_offset = ip_len - ICRC_BYTES;
-	*packet = (struct packet){ .entropy = load_be16(udp) };
+	*packet = blank_packet;
+	packet->entropy = load_be16(udp);
 	return parse_transport(udp + UDP_BYTES, ip_len - ICRC_BYTES - udp_offset - UDP_BYTES,
 			       packet);
 }

@@ -48,7 +48,7 @@ send_window(struct network *network)
 			path_on_loss(&network->set, paths[i]);
 		else
 			path_on_feedback(
-				&network->set, paths[i],
+				&network->set, &paths[i], 1,
 				&(struct feedback){ .rtt_ns = BASE_NS + queued_ns[link],
 						    .transit_ns = network->clock_offset_ns +
 								  queued_ns[link] });
@@ -155,7 +155,8 @@ marked_path_rests(void **state)
 	assert_int_equal(path_describe(&set, 0).health, PATH_UNUSED);
 	assert_int_equal(path_pick(&set), 0);
 	assert_int_equal(path_describe(&set, 0).health, PATH_ACTIVE);
-	path_on_feedback(&set, 0, &(struct feedback){ .rtt_ns = BASE_NS, .marked = true });
+	path_on_feedback(&set, (const uint8_t[]){ 0 }, 1,
+			 &(struct feedback){ .rtt_ns = BASE_NS, .marked = true });
 	assert_int_equal(path_describe(&set, 0).health, PATH_RESTING);
 }
 

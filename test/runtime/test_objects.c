@@ -176,6 +176,8 @@ a_region_must_be_mapped_and_its_rights_make_sense(struct story *s)
 
 	story_open(s);
 	assert_refused(spw_mr_register(s->a.pd, NULL, 4096, 0, &mr), -EFAULT, "not all mapped");
+	assert_refused(spw_mr_register(s->a.pd, (void *)"constant", 8, SPW_ACCESS_LOCAL_WRITE, &mr),
+		       -EFAULT, "read-only");
 	assert_refused(spw_mr_register(s->a.pd, s, SIZE_MAX, 0, &mr), -EINVAL, "past the end");
 	assert_refused(spw_mr_register_at(s->a.pd, s, 8, UINT64_MAX, 0, &mr), -EINVAL,
 		       "past the end");
