@@ -22,7 +22,8 @@ void check_host(const struct config *config);
 void check_device(struct spw_device *device, const struct config *config);
 void check_peer(struct spw_device *device, const struct spw_gid *peer);
 
-/* Whether the kernel's ping of `ip_bytes`, unfragmented, is answered. Negative if it cannot ping.
+/*
+ * Whether the kernel's ping of `ip_bytes`, unfragmented, is answered. Negative if it cannot ping.
  */
 int echo_answered(const struct spw_gid *peer, int ifindex, uint32_t ip_bytes);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* spillway run: becomes a verbs program, with the preload library and settings in its environment.
+/*
+ * spillway run: becomes a verbs program, with the preload library and settings in its environment.
  */
 #include <ctype.h>
 #include <errno.h>
@@ -39,27 +40,47 @@ static const struct cli_syntax syntax = {
 	.operand_ends_options = true,
 };
 
-static int export(const char *name, const char *value)
+static int
+set_variable(const char *name, const char *value)
 {
 	if (setenv(name, value, 1) != 0)
 		return cli_error("cannot set %s: %s", name, strerror(errno));
 	return 0;
 }
 
-/* The path is made absolute because the program may change directory. */
+/* `value` ends in `path`, which is made absolute because the program may change directory. */
+static int
+set_path_variable(const char *name, const char *value, const char *path)
+{
+	char cwd[PATH_MAX], absolute[3 * PATH_MAX];
+
+	if (path[0] == '/' || path[0] == '\0' || getcwd(cwd, sizeof(cwd)) == NULL)
+		return set_variable(name, value);
+	snprintf(absolute, sizeof(absolute), "%.*s%s/%s", (int)(path - value), value, cwd, path);
+	return set_variable(name, absolute);
+}
+
 static int
 export_report(const char *path)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
-	char cwd[PATH_MAX], absolute[2 * PATH_MAX];
 
 	if (fd < 0)
 		return cli_error("cannot write the report to %s: %s", path, strerror(errno));
 	close(fd);
-	if (path[0] == '/' || getcwd(cwd, sizeof(cwd)) == NULL)
-		return export(VERBS_ENV_REPORT, path);
-	snprintf(absolute, sizeof(absolute), "%s/%s", cwd, path);
-	return export(VERBS_ENV_REPORT, absolute);
+	return set_path_variable(VERBS_ENV_REPORT, path, path);
+}
+
+/* Where the path in a setting's value starts; at the value's end if it has none. */
+static const char *
+path_in(const char *setting, const char *value, const struct config *config)
+{
+	if (strcmp(setting, "pcap") == 0 && config->pcap[0] != '\0')
+		return value;
+	if (strcmp(setting, "port") == 0 && (strncasecmp(value, "local:", strlen("local:")) == 0 ||
+					     strncasecmp(value, "memif:", strlen("memif:")) == 0))
+		return strchr(value, ':') + 1;
+	return value + strlen(value);
 }
 
 static int
@@ -70,7 +91,7 @@ export_part_id(const char *text)
 
 	if (!isdigit((unsigned char)text[0]) || *end != '\0' || id > UINT32_MAX)
 		cli_usage_error("--part-id is '%s'; give a number from 0 to %u", text, UINT32_MAX);
-	return export(VERBS_ENV_PART_ID, text);
+	return set_variable(VERBS_ENV_PART_ID, text);
 }
 
 /* Passes on every setting in force, wherever it came from, once all are known to be good. */
@@ -91,7 +112,7 @@ export_settings(const struct spw_settings *settings)
 		snprintf(name, sizeof(name), "SPILLWAY_%s", info->name);
 		for (char *c = name; *c != '\0'; c++)
 			*c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-		if (export(name, value) != 0)
+		if (set_path_variable(name, value, path_in(info->name, value, &config)) != 0)
 			return EXIT_FAILURE;
 	}
 	unsetenv("SPILLWAY_CONFIG");
@@ -107,7 +128,8 @@ library_in(const char *base, const char *dir, char library[PATH_MAX])
 	return realpath(path, library) != NULL;
 }
 
-/* Beside this executable in a build tree or a moved installation, or else where it was installed.
+/*
+ * Beside this executable in a build tree or a moved installation, or else where it was installed.
  */
 static bool
 find_library(char library[PATH_MAX])
@@ -133,10 +155,10 @@ append_to_list(const char *name, const char *item)
 	int status;
 
 	if (old == NULL || old[0] == '\0')
-		return export(name, item);
+		return set_variable(name, item);
 	if (asprintf(&list, "%s:%s", old, item) < 0)
 		return cli_error("out of memory");
-	status = export(name, list);
+	status = set_variable(name, list);
 	free(list);
 	return status;
 }

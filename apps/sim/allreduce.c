@@ -63,7 +63,8 @@ allreduce_plan(const struct traffic *traffic)
 	plan.send_depth = min_u64(traffic->depth, plan.messages);
 	plan.recv_depth = min_u64(2 * traffic->depth, plan.messages);
 	posted_buffers = traffic->op == TRAFFIC_SEND ? plan.recv_depth : 0;
-	/* There are as many chunks in the ring as ranks, and a rank makes one before it drops one.
+	/*
+	 * There are as many chunks in the ring as ranks, and a rank makes one before it drops one.
 	 */
 	plan.arena_bytes = (plan.send_depth + posted_buffers + 2) * buffer_stride(&plan);
 	plan.resident_bytes = (RESIDENT_CHUNKS + posted_buffers) * buffer_stride(&plan);

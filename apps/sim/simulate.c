@@ -10,7 +10,8 @@
 #define SLICE_PACKETS 16
 /* Visits to every flow are this many frames a flow apart, so they cost in proportion to frames. */
 #define FRAMES_BETWEEN_VISITS 32
-/* A run is stuck if nothing new is sent or completed in this long, or in this many frames a flow.
+/*
+ * A run is stuck if nothing new is sent or completed in this long, or in this many frames a flow.
  */
 #define STALL_NS     SEC(600)
 #define STALL_FRAMES 100000

@@ -18,7 +18,8 @@ struct host {
 	uint32_t pattern_key;
 };
 
-/* Messages in one direction between two hosts. The requester posts them, whichever way data goes.
+/*
+ * Messages in one direction between two hosts. The requester posts them, whichever way data goes.
  */
 struct flow {
 	struct group *group;

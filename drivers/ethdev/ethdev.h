@@ -27,7 +27,8 @@ struct ethdev_queue {
 /* Hooks may be NULL, except prepare(). Those that fail do so with error_set(). */
 struct ethdev_kind {
 	const char *prefix; /* of the `port` setting */
-	/* Before DPDK starts: sets `devargs`, the address and any sizes. `arg` follows the prefix.
+	/*
+	 * Before DPDK starts: sets `devargs`, the address and any sizes. `arg` follows the prefix.
 	 */
 	int (*prepare)(struct ethdev *dev, const struct port_config *config, const char *arg);
 	/* The device exists, and is not yet configured. */

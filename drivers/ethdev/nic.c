@@ -128,7 +128,8 @@ nic_start(struct ethdev *dev, const struct port_config *config)
 {
 	int err = ethdev_start(dev);
 
-	/* Whether a PMD, its kernel module and the firmware have interrupts shows only by trying.
+	/*
+	 * Whether a PMD, its kernel module and the firmware have interrupts shows only by trying.
 	 */
 	if (err != 0 && dev->rx_interrupts) {
 		dev->rx_interrupts = false;

@@ -34,7 +34,8 @@ union descriptor {
 struct ring {
 	/* By the receiver, with release: it has finished with this many frames. */
 	_Alignas(2 * CACHE_LINE_BYTES) _Atomic uint32_t freed;
-	/* Set by a receiver about to sleep; the sender clears it and writes a byte to the socket.
+	/*
+	 * Set by a receiver about to sleep; the sender clears it and writes a byte to the socket.
 	 */
 	_Alignas(2 * CACHE_LINE_BYTES) atomic_bool wake;
 	/* By the sender, with release. */

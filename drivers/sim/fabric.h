@@ -111,7 +111,8 @@ const uint64_t *fabric_clock(const struct fabric *fabric);
 
 /* Ends the warm-up, which should have drained (in_flight is 0). Returns the clock. */
 uint64_t fabric_start(struct fabric *fabric);
-/* Polls a host no later than `at_ns` on the clock; for after posting to it from outside its poll.
+/*
+ * Polls a host no later than `at_ns` on the clock; for after posting to it from outside its poll.
  */
 void fabric_wake(struct fabric *fabric, uint32_t host, uint64_t at_ns);
 

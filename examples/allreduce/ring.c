@@ -173,7 +173,8 @@ staging_of(const struct ring *ring, uint64_t number)
 static void
 post_receives(struct ring *ring, struct progress *at)
 {
-	/* A final sum overwrites the chunk that left `reducing` messages before, so wait for that.
+	/*
+	 * A final sum overwrites the chunk that left `reducing` messages before, so wait for that.
 	 */
 	while (at->receives_posted < at->total &&
 	       at->receives_posted < at->receives_done + WINDOW &&

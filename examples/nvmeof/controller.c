@@ -6,7 +6,8 @@
 #include "target.h"
 
 enum {
-	/* For a queue's Connect, for a discovery host to finish, and on top of any keep-alive time.
+	/*
+	 * For a queue's Connect, for a discovery host to finish, and on top of any keep-alive time.
 	 */
 	GRACE_MS = 30000,
 	LAST_CONTROLLER_ID = 0xffef,

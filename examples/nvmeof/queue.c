@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The RDMA transport: a command arrives by SEND, its data moves by READ or WRITE, a SEND ends it.
+/*
+ * The RDMA transport: a command arrives by SEND, its data moves by READ or WRITE, a SEND ends it.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -56,7 +56,8 @@ note_round_trip(struct gauge *gauge, float network_ns)
 	gauge->empty_transit_ns = 0;
 }
 
-/* A sparse flow gets few samples while a queue is empty, so one exact repeat of the least will do.
+/*
+ * A sparse flow gets few samples while a queue is empty, so one exact repeat of the least will do.
  */
 static void
 test_base(struct gauge *gauge, float network_ns, bool marked, bool sparse)

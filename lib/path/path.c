@@ -9,7 +9,8 @@
 #define SOURCE_PORTS (UINT16_MAX + 1 - ROCE_SOURCE_PORT_BASE)
 /* One packet in so many tries the next path in turn, whatever is waiting to be reused. */
 #define EXPLORE_GAP 16
-/* The share of a path's excess queue that moves elsewhere in a round trip. Near 1, it oscillates.
+/*
+ * The share of a path's excess queue that moves elsewhere in a round trip. Near 1, it oscillates.
  */
 #define BALANCE_GAIN	0.7F
 #define TYPICAL_SAMPLES 32

@@ -39,7 +39,8 @@ struct port_ops {
 
 	/* The rest may be NULL. */
 
-	/* How many data frames are worth building now. The port polls the engine when that rises.
+	/*
+	 * How many data frames are worth building now. The port polls the engine when that rises.
 	 */
 	unsigned int (*tx_room)(struct port *port, unsigned int queue, uint64_t now_ns);
 	/* When rx() must next be called even if nothing arrives, or NEVER. */

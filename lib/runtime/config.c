@@ -57,7 +57,8 @@ is_auto(const char *value)
 	return value[0] == '\0' || word_equal(value, "auto");
 }
 
-/* Letter case matters in a path or a DPDK device, but not in the word that picks one of our ports.
+/*
+ * Letter case matters in a path or a DPDK device, but not in the word that picks one of our ports.
  */
 static int
 set_port(struct config *config, const char *value)

@@ -100,7 +100,8 @@ find_source(const struct spw_settings *settings, const struct ini_file *file, un
 		return source;
 	}
 	variable_name(name, source.variable);
-	/* `pcap` and `eal` would let the caller of a set-user-ID program write files as its owner.
+	/*
+	 * `pcap` and `eal` would let the caller of a set-user-ID program write files as its owner.
 	 */
 	from_environment = secure_getenv(source.variable);
 	if (from_environment != NULL && from_environment[0] != '\0') {

@@ -28,7 +28,7 @@ struct qp_config {
 
 /* These need the engine's lock, and shard_set_time() first. */
 
-int qp_create(struct shard *shard, const struct qp_config *config, struct qp **qp);
+int qp_create(struct shard *shard, const struct qp_config *config, struct qp **created);
 void qp_destroy(struct qp *qp);
 /* `attr` is complete and has been checked, the change of state included. */
 int qp_apply(struct qp *qp, const struct spw_qp_attr *attr);
@@ -42,7 +42,7 @@ bool qp_describe_failure(const struct qp *qp, char *text, size_t size);
 void qp_get_attr(const struct qp *qp, struct spw_qp_attr *attr);
 
 int srq_create(struct shard *shard, const void *pd, uint32_t depth, uint32_t max_sge, void *owner,
-	       struct srq **srq);
+	       struct srq **created);
 void srq_destroy(struct srq *srq);
 void srq_set_limit(struct srq *srq, uint32_t limit);
 uint32_t srq_get_limit(const struct srq *srq);

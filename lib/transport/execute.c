@@ -149,7 +149,7 @@ finish_receive(struct qp *qp, struct recv_wqe *receive, const struct packet *pac
 static ALWAYS_INLINE uint32_t
 unfinished_bytes(const struct pieces *pieces, const struct op_desc *op, uint32_t tail)
 {
-	if (LIKELY((op->pos & POS_LAST) || tail == 0))
+	if (LIKELY((op->pos & POS_LAST) || tail == 0 || pieces->count == 0))
 		return 0;
 
 	const struct piece *end = &pieces->piece[pieces->count - 1];
@@ -166,7 +166,8 @@ place_carrying(struct open_message *message, struct pieces *pieces, const uint8_
 	uint32_t total = message->carried + length - unfinished;
 
 	memcpy(mempcpy(joined, message->carry, message->carried), data, length);
-	pieces->piece[pieces->count - 1].length -= unfinished;
+	if (unfinished > 0)
+		pieces->piece[pieces->count - 1].length -= unfinished;
 	place(pieces, joined, total, message->carried + tail - unfinished, later);
 	memcpy(message->carry, joined + total, unfinished);
 	message->carried = (uint8_t)unfinished;

@@ -63,7 +63,6 @@ flights_time(struct qp *qp, struct flight_page *page, uint64_t timed, struct fee
 	feedback->rtt_ns = max_u64(excess_u64(feedback->now_ns, feedback->sent_ns), 1);
 	feedback->host_ns += shard_input_wait_ns(qp->shard);
 	feedback->inflight_bytes = flow->inflight_bytes + feedback->bytes;
-	loss_on_arrival(&flow->loss, feedback->sent_ns, feedback->now_ns);
 	if (feedback->marked)
 		counter_add(&qp->counters.ecn_marks, feedback->packets);
 }
@@ -76,6 +75,7 @@ flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed, struct fee
 	unsigned int count = 0;
 
 	flights_time(qp, page, timed, feedback);
+	loss_on_arrival(&flow->loss, feedback->sent_ns, feedback->now_ns);
 	cc_on_feedback(&flow->cc, feedback);
 	if (qp->requester.format != SPW_FORMAT_SPRAYED)
 		return;

@@ -51,7 +51,7 @@ make_new(struct qp *qp)
 					 .rnr_timer = DEFAULT_RNR_TIMER,
 					 .max_rd_atomic = SPW_MAX_RD_ATOMIC,
 					 .max_dest_rd_atomic = SPW_MAX_RD_ATOMIC };
-	qp->failure = (struct failure){ FAILURE_NONE };
+	qp->failure = (struct failure){ .cause = FAILURE_NONE };
 	qp->route_known = false;
 	qp_new_entropy(qp);
 	requester_init(qp);

@@ -136,6 +136,7 @@ responses_feed(struct shard *shard)
 
 	/* A response carries no clock, so its request's trip is counted too. */
 	feedback->transit_ns = (uint32_t)excess_u64(feedback->rtt_ns, feedback->host_ns);
+	loss_on_arrival(&flow->loss, feedback->sent_ns, feedback->now_ns);
 	cc_on_feedback(&flow->cc, feedback);
 	if (requester->format == SPW_FORMAT_SPRAYED)
 		path_on_feedback(&flow->paths, run->paths, feedback->packets, feedback);
@@ -150,7 +151,9 @@ gather(struct qp *qp, uint8_t path, const struct feedback *feedback)
 	struct feedback *sum = &run->feedback;
 
 	if (run->qp == qp && sum->marked == feedback->marked &&
-	    sum->packets < ARRAY_LEN(run->paths) && run->paths[0] == path) {
+	    sum->packets < ARRAY_LEN(run->paths) && run->paths[0] == path &&
+	    feedback->sent_ns == sum->sent_ns + 1) {
+		sum->sent_ns = feedback->sent_ns;
 		sum->bytes += feedback->bytes;
 		run->paths[sum->packets++] = path;
 		return;

@@ -19,28 +19,31 @@ rate_allows(struct turn *turn, enum direction direction)
 	return turn->allowance[direction] > 0 || turn_block(turn, wake_ns);
 }
 
-static ALWAYS_INLINE bool
+/* The page for `psn`; NULL ends the turn. */
+static ALWAYS_INLINE struct flight_page *
 ensure_page(struct turn *turn, uint64_t psn)
 {
 	struct requester *requester = &turn->qp->requester;
 	struct shard *shard = turn->qp->shard;
+	struct flight_page *page = flight_page(requester, psn);
 
-	if (UNLIKELY(psn >= ring_limit(requester->oldest_psn)))
-		return turn_block(turn, NEVER);
-	if (LIKELY(flight_page(requester, psn) != NULL))
-		return true;
-
-	struct flight_page *page =
-		(struct flight_page *)ring_borrow(&requester->ring, &shard->flight_pages, psn);
-
-	if (UNLIKELY(page == NULL))
-		return turn_block(turn, shard->now_ns + RETRY_NS);
+	if (UNLIKELY(psn >= ring_limit(requester->oldest_psn))) {
+		turn_block(turn, NEVER);
+		return NULL;
+	}
+	if (LIKELY(page != NULL))
+		return page;
+	page = (struct flight_page *)ring_borrow(&requester->ring, &shard->flight_pages, psn);
+	if (UNLIKELY(page == NULL)) {
+		turn_block(turn, shard->now_ns + RETRY_NS);
+		return NULL;
+	}
 	page->flying = 0;
 	page->lost = 0;
 	page->inbound = 0;
 	page->parked = 0;
 	page->untimed = 0;
-	return true;
+	return page;
 }
 
 /* Moves past new packets. True if they were the last of their request. */
@@ -154,7 +157,7 @@ next_outbound(struct turn *turn)
 
 /* The hot loop. New packets run on into the following requests, as far as the end of the page. */
 static ALWAYS_INLINE uint32_t
-send_data(struct turn *turn, const struct span *span, bool sprayed)
+send_data(struct turn *turn, const struct span *span, struct flight_page *page, bool sprayed)
 {
 	struct qp *qp = turn->qp;
 	struct requester *requester = &qp->requester;
@@ -166,7 +169,7 @@ send_data(struct turn *turn, const struct span *span, bool sprayed)
 		min_u64(span->psn + min_u32(room, span->packets), page_base(span->psn) + PAGE_PSNS);
 	uint64_t allowance = turn->allowance[OUTBOUND] - turn->bytes[OUTBOUND];
 	struct data_burst burst = {
-		.flight = &flight_page(requester, span->psn)->flights[page_index(span->psn)],
+		.flight = &page->flights[page_index(span->psn)],
 		.psn = span->psn,
 		.ack_psn = span->attempt == 0 ? requester->ack_psn : 0,
 		.ack_bytes = flow_window_room(flow, sprayed),
@@ -262,7 +265,8 @@ send_ask(struct turn *turn, const struct span *span)
 	struct packet packet = ask_packet(qp, span->wqe, span->psn, packets);
 	uint8_t path = 0;
 
-	if (!ensure_page(turn, span->psn + packets - 1) || txq_buffer(&qp->shard->txq) == NULL)
+	if (ensure_page(turn, span->psn + packets - 1) == NULL ||
+	    txq_buffer(&qp->shard->txq) == NULL)
 		return 0;
 	if (requester->format == SPW_FORMAT_SPRAYED)
 		path = spray(qp, INBOUND, span->psn, span->attempt, &packet);
@@ -290,12 +294,14 @@ uint32_t
 send_span(struct turn *turn, const struct span *span)
 {
 	enum direction direction = wqe_direction(span->wqe);
+	struct flight_page *page =
+		rate_allows(turn, direction) ? ensure_page(turn, span->psn) : NULL;
 
-	if (!rate_allows(turn, direction) || !ensure_page(turn, span->psn))
+	if (page == NULL)
 		return 0;
 	if (direction == INBOUND)
 		return send_ask(turn, span);
 	if (turn->qp->requester.format == SPW_FORMAT_SPRAYED)
-		return send_data(turn, span, true);
-	return send_data(turn, span, false);
+		return send_data(turn, span, page, true);
+	return send_data(turn, span, page, false);
 }

@@ -195,7 +195,8 @@ feed_inih(char *buffer, int size, void *arg)
 		reader->wants_entry = reader->line[0] != '[';
 		if (!reader->wants_entry)
 			reader->err = check_heading(reader);
-		/* Short of filling the buffer, which some builds of inih take as a cue to grow it.
+		/*
+		 * Short of filling the buffer, which some builds of inih take as a cue to grow it.
 		 */
 		(void)snprintf(buffer, (size_t)size, "%.*s\n", size - 3, reader->line);
 		return buffer;

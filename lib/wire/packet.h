@@ -85,7 +85,8 @@ struct packet {
 	uint32_t src_qpn;
 };
 
-/* All zero. To copy it is several times faster than the `rep stos` that GCC would clear one with.
+/*
+ * All zero. To copy it is several times faster than the `rep stos` that GCC would clear one with.
  */
 extern const struct packet blank_packet;
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The hybrid controller, with one flow and one bottleneck. scripts/sim-results tries it in crowds.
+/*
+ * The hybrid controller, with one flow and one bottleneck. scripts/sim-results tries it in crowds.
  */
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the driver tests share: a scratch directory, stations on a port in it, and a peer process.
+/*
+ * What the driver tests share: a scratch directory, stations on a port in it, and a peer process.
  */
 #include "fixture.h"
 

@@ -90,7 +90,8 @@ step_alter_mad(struct story *s, struct input *in)
 static void
 step_wait_long(struct story *s, struct input *in)
 {
-	/* Long enough for a handshake to time out, and too long for a request that waits meanwhile.
+	/*
+	 * Long enough for a handshake to time out, and too long for a request that waits meanwhile.
 	 */
 	if (s->a.sends_posted + s->b.sends_posted == 0)
 		run(s, MSEC(100) * take(in, 1));

@@ -9,7 +9,8 @@
 #include "util/units.h"
 
 #define MESSAGE_BYTES 65536
-/* The posting thread has no core of its own, so it wakes only once a batch, and keeps well ahead.
+/*
+ * The posting thread has no core of its own, so it wakes only once a batch, and keeps well ahead.
  */
 #define BATCH	   512
 #define BATCHES	   4

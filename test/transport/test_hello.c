@@ -38,7 +38,8 @@ finishes_in(struct story *s, enum spw_format format)
 			 format == SPW_FORMAT_SPRAYED);
 }
 
-/* The numbers are spelt out: they are what Linux tolerates, whatever our headers may come to say.
+/*
+ * The numbers are spelt out: they are what Linux tolerates, whatever our headers may come to say.
  */
 static void
 hello_is_a_vendor_get_of_exactly_256_bytes(struct story *s)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A plain MPI program that checks point-to-point, collective and one-sided results, word by word.
+/*
+ * A plain MPI program that checks point-to-point, collective and one-sided results, word by word.
  */
 #include <mpi.h>
 #include <stdint.h>

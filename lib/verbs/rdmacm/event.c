@@ -264,7 +264,7 @@ static int
 event_await(struct rdma_cm_id *id)
 {
 	event_release_kept(id);
-	if (rdma_get_cm_event(id->channel, &id->event) != 0)
+	if (rdma_get_cm_event(id->channel, &id->event) != 0 || id->event == NULL)
 		return errno;
 	if (id->event->event == RDMA_CM_EVENT_REJECTED)
 		return ECONNREFUSED;
