@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Asynchronous events: a sleeping thread sorts the device's into a queue for each context. */
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -112,7 +111,6 @@ dispatcher(void *arg)
 				{ .fd = spw_channel_fd(channel), .events = POLLIN } };
 	struct spw_event event;
 
-	pthread_setname_np(pthread_self(), "spw-verbs");
 	while (fds[0].revents == 0) {
 		/* Under the lock, the object cannot be destroyed between the two calls. */
 		verbs_lock();
@@ -127,21 +125,15 @@ dispatcher(void *arg)
 int
 async_start(struct shared_device *device)
 {
-	sigset_t all, saved;
 	int error;
 
 	device->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (device->stop_fd < 0)
 		return verbs_fail(errno, "cannot create a descriptor for events: %m");
-	/* The program's signals must go to the program's threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	error = pthread_create(&device->dispatcher, NULL, dispatcher, device);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	if (error == 0)
-		return 0;
-	close(device->stop_fd);
-	return verbs_fail(error, "cannot start the event thread: %s", strerror(error));
+	error = verbs_thread_start(&device->dispatcher, "spw-verbs", dispatcher, device);
+	if (error != 0)
+		close(device->stop_fd);
+	return error;
 }
 
 void
@@ -175,7 +167,7 @@ ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 	verbs_lock();
 	error = context_check(context);
 	while (error == 0 && TAILQ_EMPTY(&ours->events))
-		error = waitable_sleep(&verbs_waitables, &ours->waitable, context->async_fd);
+		error = waitable_sleep(&verbs_guard, &ours->waitable, context->async_fd);
 	if (error == 0)
 		take_oldest(ours, event);
 	verbs_unlock();

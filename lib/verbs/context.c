@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The device list, contexts on the process's one device, and the lifetime of what they own. */
+/* The device list, and contexts on the process's one device. */
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -22,47 +22,11 @@ static struct {
 		   .ibdev_path = VERBS_SYSFS_PATH,
 	   } };
 
-/* Held across opening and closing the device, which is slow, and taken before `lock`. */
-static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
+/* Held across opening and closing the device, which is slow, and taken before verbs_guard. */
+static struct guard opening = GUARD_INITIALIZER;
 static struct shared_device *current;
-static __thread int cancel_state;
 
-struct waitables verbs_waitables = { .lock = verbs_lock, .unlock = verbs_unlock };
-
-/* Programs cancel their event threads, which must not take the lock along. */
-void
-verbs_lock(void)
-{
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&lock);
-}
-
-void
-verbs_unlock(void)
-{
-	pthread_mutex_unlock(&lock);
-	pthread_setcancelstate(cancel_state, NULL);
-}
-
-/* Returns the thread's cancellation state, for unlock_opening(). */
-static int
-lock_opening(void)
-{
-	int state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	pthread_mutex_lock(&open_lock);
-	return state;
-}
-
-static void
-unlock_opening(int state)
-{
-	pthread_mutex_unlock(&open_lock);
-	pthread_setcancelstate(state, NULL);
-}
+struct guard verbs_guard = GUARD_INITIALIZER;
 
 struct ibv_device *
 verbs_device(void)
@@ -125,9 +89,7 @@ forget_in_child(void)
 	if (current != NULL)
 		current->inherited = true;
 	current = NULL;
-	LIST_INIT(&verbs_waitables.members);
-	open_lock = lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	opening = verbs_guard = (struct guard)GUARD_INITIALIZER;
 }
 
 static void
@@ -180,21 +142,21 @@ device_open(const char *preferred_addr)
 static int
 context_attach(struct context *context, const char *preferred_addr)
 {
-	int state = lock_opening();
 	int error = 0;
 
+	guard_lock(&opening);
 	if (current == NULL)
 		current = device_open(preferred_addr);
 	if (current != NULL) {
 		context->device = current;
 		verbs_lock();
 		LIST_INSERT_HEAD(&current->contexts, context, link);
-		waitable_add(&verbs_waitables, &context->waitable);
+		waitable_add(&verbs_guard, &context->waitable);
 		verbs_unlock();
 	} else {
 		error = errno;
 	}
-	unlock_opening(state);
+	guard_unlock(&opening);
 	return error;
 }
 
@@ -202,11 +164,11 @@ static void
 context_detach(struct context *context)
 {
 	struct shared_device *device = context->device;
-	int state = lock_opening();
 
+	guard_lock(&opening);
 	verbs_lock();
 	LIST_REMOVE(context, link);
-	waitable_remove(&verbs_waitables, &context->waitable);
+	waitable_remove(&verbs_guard, &context->waitable);
 	async_withdraw(context, NULL);
 	verbs_unlock();
 	if (LIST_EMPTY(&device->contexts)) {
@@ -215,7 +177,7 @@ context_detach(struct context *context)
 		free(device);
 		current = NULL;
 	}
-	unlock_opening(state);
+	guard_unlock(&opening);
 }
 
 struct ibv_context *
@@ -260,29 +222,6 @@ ibv_open_device(struct ibv_device *device)
 					: REAL_VERBS(ibv_open_device)(device);
 }
 
-/* As the kernel does for a real device. Newest first frees users before what they use. */
-static void
-release_leftovers(struct context *context)
-{
-	bool progress = true;
-
-	verbs_lock();
-	while (progress) {
-		struct object *next;
-
-		progress = false;
-		for (struct object *each = LIST_FIRST(&context->objects); each; each = next) {
-			next = LIST_NEXT(each, link);
-			if (each->release(each) == 0) {
-				LIST_REMOVE(each, link);
-				free(each->allocation);
-				progress = true;
-			}
-		}
-	}
-	verbs_unlock();
-}
-
 int
 ibv_close_device(struct ibv_context *context)
 {
@@ -292,7 +231,7 @@ ibv_close_device(struct ibv_context *context)
 		return REAL_VERBS(ibv_close_device)(context);
 	if (verbs_inherited(context))
 		return 0;
-	release_leftovers(ours);
+	objects_release_all(ours);
 	context_detach(ours);
 	close(context->async_fd);
 	free(ours);
@@ -307,9 +246,9 @@ report_at_exit(void)
 	struct object *object;
 
 	/* exit() may come from a signal handler that interrupted the holder. */
-	if (pthread_mutex_trylock(&open_lock) != 0)
+	if (pthread_mutex_trylock(&opening.mutex) != 0)
 		return;
-	if (current != NULL && pthread_mutex_trylock(&lock) == 0) {
+	if (current != NULL && pthread_mutex_trylock(&verbs_guard.mutex) == 0) {
 		LIST_FOREACH(context, &current->contexts, link)
 		{
 			LIST_FOREACH(object, &context->objects, link)
@@ -318,9 +257,9 @@ report_at_exit(void)
 					object->at_exit(object);
 			}
 		}
-		pthread_mutex_unlock(&lock);
+		pthread_mutex_unlock(&verbs_guard.mutex);
 	}
-	pthread_mutex_unlock(&open_lock);
+	pthread_mutex_unlock(&opening.mutex);
 }
 
 int
@@ -329,61 +268,4 @@ context_check(struct ibv_context *context)
 	if (!verbs_inherited(context))
 		return 0;
 	return verbs_fail(EBADF, "this context was opened before fork(); open the device again");
-}
-
-void *
-object_allocate(struct ibv_context *context, size_t bytes)
-{
-	return context_check(context) == 0 ? calloc(1, bytes) : NULL;
-}
-
-void *
-object_adopt(struct ibv_context *context, void *allocation, struct object *object,
-	     int (*release)(struct object *), const char *call, int result)
-{
-	if (result < 0) {
-		free(allocation);
-		verbs_check(call, result);
-		return NULL;
-	}
-	object->allocation = allocation;
-	object->release = release;
-	object->context = context_of(context);
-	verbs_lock();
-	LIST_INSERT_HEAD(&object->context->objects, object, link);
-	verbs_unlock();
-	return allocation;
-}
-
-int
-object_destroy(struct object *object, const char *call)
-{
-	int result;
-
-	if (object->context->device->inherited)
-		return 0;
-	verbs_lock();
-	result = object->release(object);
-	if (result == 0) {
-		LIST_REMOVE(object, link);
-		async_withdraw(object->context, object);
-		while (object->unacknowledged > 0)
-			pthread_cond_wait(&acknowledged, &lock);
-	}
-	verbs_unlock();
-	if (result == 0)
-		free(object->allocation);
-	/* It explains itself, and programs such as qperf draw it on every exit. */
-	if (result == -EBUSY)
-		return errno = EBUSY;
-	return verbs_check(call, result);
-}
-
-void
-object_acknowledge(struct object *object, uint32_t events)
-{
-	verbs_lock();
-	object->unacknowledged -= events < object->unacknowledged ? events : object->unacknowledged;
-	pthread_cond_broadcast(&acknowledged);
-	verbs_unlock();
 }

@@ -23,7 +23,7 @@ channel_release(struct object *object)
 	int result = spw_channel_destroy(channel->spw);
 
 	if (result == 0)
-		waitable_remove(&verbs_waitables, &channel->waitable);
+		waitable_remove(&verbs_guard, &channel->waitable);
 	return result;
 }
 
@@ -43,7 +43,7 @@ ibv_create_comp_channel(struct ibv_context *context)
 		channel->ibv = (struct ibv_comp_channel){ .context = context,
 							  .fd = spw_channel_fd(channel->spw) };
 		verbs_lock();
-		waitable_add(&verbs_waitables, &channel->waitable);
+		waitable_add(&verbs_guard, &channel->waitable);
 		verbs_unlock();
 	}
 	return object_adopt(context, channel, &channel->object, channel_release, __func__, result);
@@ -70,7 +70,7 @@ ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq
 	verbs_lock();
 	error = context_check(channel->context);
 	while (error == 0 && spw_channel_get(ours->spw, &event, 0) != 0)
-		error = waitable_sleep(&verbs_waitables, &ours->waitable, channel->fd);
+		error = waitable_sleep(&verbs_guard, &ours->waitable, channel->fd);
 	if (error == 0) {
 		struct cq *ready = event.context;
 

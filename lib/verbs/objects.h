@@ -104,12 +104,24 @@ context_of(struct ibv_context *ibv)
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define SEND_FLAGS    (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
-/* context.c */
-extern struct waitables verbs_waitables;
-void verbs_lock(void);
-void verbs_unlock(void);
-/* Reports and returns EBADF if the context is the parent's; otherwise 0. */
+extern struct guard verbs_guard;
+
+static inline void
+verbs_lock(void)
+{
+	guard_lock(&verbs_guard);
+}
+
+static inline void
+verbs_unlock(void)
+{
+	guard_unlock(&verbs_guard);
+}
+
+/* context.c: reports and returns EBADF if the context is the parent's; otherwise 0. */
 int context_check(struct ibv_context *context);
+
+/* object.c */
 /* Zeroed memory for an object. NULL, with errno set, also if the context is the parent's. */
 void *object_allocate(struct ibv_context *context, size_t bytes);
 /*
@@ -121,6 +133,7 @@ void *object_adopt(struct ibv_context *context, void *allocation, struct object 
 /* Waits for its events to be acknowledged, then frees it. Returns 0 or a positive errno. */
 int object_destroy(struct object *object, const char *call);
 void object_acknowledge(struct object *object, uint32_t events);
+void objects_release_all(struct context *context);
 
 /* async.c: the last needs the lock. */
 int async_start(struct shared_device *device);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reaching the real libraries, and reporting errors. */
+/* Reaching the real libraries, starting threads, and reporting errors. */
 #include "verbs/preload.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -20,6 +21,23 @@ verbs_real_symbol(const char *library, const char *name, void **cache)
 		__atomic_store_n(cache, symbol, __ATOMIC_RELAXED);
 	}
 	return symbol;
+}
+
+int
+verbs_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg)
+{
+	sigset_t all, saved;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	error = pthread_create(thread, NULL, run, arg);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	if (error != 0)
+		return verbs_fail(error, "cannot start thread %s: %s; check `ulimit -u`", name,
+				  strerror(error));
+	pthread_setname_np(*thread, name);
+	return 0;
 }
 
 int

@@ -43,6 +43,9 @@ mtu_code(uint32_t bytes)
 /* With a NULL `library`, the next definition in the search order. */
 void *verbs_real_symbol(const char *library, const char *name, void **cache);
 
+/* The thread takes none of the program's signals. Returns 0, or fails as verbs_fail() does. */
+int verbs_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
+
 /* Each of these prints one line, sets errno and returns it: a positive number. */
 int verbs_fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* `result` is what a call of spillway.h has just returned; if it is no error, this returns 0. */
@@ -75,7 +78,6 @@ verbs_owns(const struct ibv_context *context)
 bool verbs_inherited(struct ibv_context *context);
 /* All of a process's contexts share one. Its own channel is taken. */
 struct spw_device *verbs_spw_device(struct ibv_context *context);
-struct spw_qp *verbs_spw_qp(struct ibv_qp *qp);
 
 #pragma GCC visibility pop
 

@@ -17,12 +17,6 @@ static const struct {
 	[IBV_QPT_UD] = { SPW_QP_UD, UD_OPS },
 };
 
-struct spw_qp *
-verbs_spw_qp(struct ibv_qp *qp)
-{
-	return qp_of(qp)->spw;
-}
-
 /* Verbs has no query for this limit, so libraries search for it. One message is enough. */
 static int
 inline_check(uint32_t bytes)

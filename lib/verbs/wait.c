@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Waiting for an event as a call into the kernel does. */
+/* A lock around events, and waiting for one as a call into the kernel does. */
 #include "verbs/wait.h"
 
 #include <errno.h>
@@ -12,23 +12,57 @@
 #define NO_DESCRIPTOR (-1)
 
 void
-waitable_add(struct waitables *all, struct waitable *waitable)
+guard_lock(struct guard *guard)
 {
-	waitable->serial = all->added++;
-	LIST_INSERT_HEAD(&all->members, waitable, link);
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&guard->mutex);
+	guard->cancel_state = cancel_state;
 }
 
 void
-waitable_remove(struct waitables *all, struct waitable *waitable)
+guard_unlock(struct guard *guard)
+{
+	int cancel_state = guard->cancel_state;
+
+	pthread_mutex_unlock(&guard->mutex);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void
+guard_await_acknowledgement(struct guard *guard)
+{
+	int cancel_state = guard->cancel_state;
+
+	pthread_cond_wait(&guard->acknowledged, &guard->mutex);
+	guard->cancel_state = cancel_state;
+}
+
+void
+guard_acknowledge(struct guard *guard)
+{
+	pthread_cond_broadcast(&guard->acknowledged);
+}
+
+void
+waitable_add(struct guard *guard, struct waitable *waitable)
+{
+	waitable->serial = guard->added++;
+	LIST_INSERT_HEAD(&guard->members, waitable, link);
+}
+
+void
+waitable_remove(struct guard *guard, struct waitable *waitable)
 {
 	LIST_REMOVE(waitable, link);
-	all->removed++;
+	guard->removed++;
 }
 
 static bool
-still_exists(const struct waitables *all, uint64_t serial)
+still_exists(const struct guard *guard, uint64_t serial)
 {
-	const struct waitable *each = LIST_FIRST(&all->members);
+	const struct waitable *each = LIST_FIRST(&guard->members);
 
 	while (each != NULL && each->serial != serial)
 		each = LIST_NEXT(each, link);
@@ -59,24 +93,24 @@ signals_restart(void)
 }
 
 static int
-sleep_unlocked(struct waitables *all, int fd)
+sleep_unlocked(struct guard *guard, int fd)
 {
 	struct pollfd readable = { .fd = fd, .events = POLLIN };
 	int error;
 
-	all->unlock();
+	guard_unlock(guard);
 	do
 		error = poll(&readable, 1, -1) < 0 ? errno : 0;
 	while (error == EINTR && signals_restart());
-	all->lock();
+	guard_lock(guard);
 	return error;
 }
 
 int
-waitable_sleep(struct waitables *all, const struct waitable *waitable, int fd)
+waitable_sleep(struct guard *guard, const struct waitable *waitable, int fd)
 {
 	uint64_t serial = waitable->serial;
-	uint64_t removed = all->removed;
+	uint64_t removed = guard->removed;
 	int flags = fcntl(fd, F_GETFL);
 	int error;
 
@@ -84,8 +118,8 @@ waitable_sleep(struct waitables *all, const struct waitable *waitable, int fd)
 		return errno;
 	if (flags & O_NONBLOCK)
 		return EAGAIN;
-	error = sleep_unlocked(all, fd);
-	if (error == 0 && all->removed != removed && !still_exists(all, serial))
-		error = sleep_unlocked(all, NO_DESCRIPTOR);
+	error = sleep_unlocked(guard, fd);
+	if (error == 0 && guard->removed != removed && !still_exists(guard, serial))
+		error = sleep_unlocked(guard, NO_DESCRIPTOR);
 	return error;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Waiting for an event as a call into the kernel does. */
+/* A lock around events, and waiting for one as a call into the kernel does. */
 #ifndef SPW_VERBS_WAIT_H
 #define SPW_VERBS_WAIT_H
 
+#include <pthread.h>
 #include <stdint.h>
 #include <sys/queue.h>
 
@@ -14,24 +15,40 @@ struct waitable {
 	uint64_t serial;
 };
 
-/* All that exist under one lock, which each call below needs. */
-struct waitables {
-	void (*lock)(void);
-	void (*unlock)(void);
+/* A lock, and the waitables that exist under it. */
+struct guard {
+	pthread_mutex_t mutex;
+	pthread_cond_t acknowledged;
+	int cancel_state; /* the holder's */
 	LIST_HEAD(, waitable) members;
 	uint64_t added;
 	uint64_t removed;
 };
 
-void waitable_add(struct waitables *all, struct waitable *waitable);
-void waitable_remove(struct waitables *all, struct waitable *waitable);
+#define GUARD_INITIALIZER                                                                          \
+	{                                                                                          \
+		.mutex = PTHREAD_MUTEX_INITIALIZER, .acknowledged = PTHREAD_COND_INITIALIZER       \
+	}
+
+/* Programs cancel their event threads, so the holder cannot be cancelled. */
+void guard_lock(struct guard *guard);
+void guard_unlock(struct guard *guard);
+
+/* The rest need the lock. */
+
+/* Sleeps without it until any event has been acknowledged. */
+void guard_await_acknowledgement(struct guard *guard);
+void guard_acknowledge(struct guard *guard);
+
+void waitable_add(struct guard *guard, struct waitable *waitable);
+void waitable_remove(struct guard *guard, struct waitable *waitable);
 
 /*
  * Sleeps without the lock, as a read() of `fd` would, and returns 0 once that is readable.
  * Otherwise returns EAGAIN under O_NONBLOCK, or EINTR after a signal that does not restart calls;
  * the waitable may then be gone. Once it has been removed, only such a signal ends the sleep.
  */
-int waitable_sleep(struct waitables *all, const struct waitable *waitable, int fd);
+int waitable_sleep(struct guard *guard, const struct waitable *waitable, int fd);
 
 #pragma GCC visibility pop
 

@@ -42,16 +42,6 @@ struct end {
 
 static struct end a, b;
 
-static struct ibv_context *
-open_context(void)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_context *context = ibv_open_device(devices[0]);
-
-	ibv_free_device_list(devices);
-	return context;
-}
-
 static void
 open_end(struct end *end)
 {
@@ -511,11 +501,6 @@ main(void)
 		TEST(forked_child_leaves_the_parent_unharmed),
 		TEST(bad_and_unsupported_requests_are_told_apart),
 	};
-	int failed;
 
-	if (!private_port_begin())
-		return EXIT_FAILURE;
-	failed = cmocka_run_group_tests(tests, NULL, NULL);
-	private_port_end();
-	return failed;
+	return cmocka_run_group_tests(tests, private_port_begin, private_port_end);
 }

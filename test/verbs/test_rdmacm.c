@@ -260,11 +260,6 @@ main(void)
 		TEST(a_forked_child_connects_to_its_parent_and_its_exit_disconnects),
 		TEST(bad_and_unsupported_calls_fail_as_such),
 	};
-	int failed;
 
-	if (!private_port_begin())
-		return EXIT_FAILURE;
-	failed = cmocka_run_group_tests(tests, NULL, NULL);
-	private_port_end();
-	return failed;
+	return cmocka_run_group_tests(tests, private_port_begin, private_port_end);
 }

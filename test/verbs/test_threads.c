@@ -12,6 +12,7 @@
 #include <rdma/rdma_cma.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,17 +27,6 @@
 static struct ibv_context *context;
 static atomic_int sleeper_id;
 static atomic_bool returned;
-
-static struct ibv_context *
-open_context(void)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_context *opened = ibv_open_device(devices[0]);
-
-	ibv_free_device_list(devices);
-	assert_non_null(opened);
-	return opened;
-}
 
 /* The port makes system calls for each of these, with the engine's lock held. */
 static void *
@@ -194,7 +184,7 @@ set_up(void **state)
 	(void)state;
 	returned = false;
 	context = open_context();
-	return 0;
+	return context == NULL;
 }
 
 static int
@@ -215,13 +205,8 @@ main(void)
 		TEST(a_context_may_be_closed_under_its_sleeper),
 		TEST(an_event_channel_may_be_destroyed_under_its_sleeper),
 	};
-	int failed;
 
 	/* So that the use of freed memory shows without a sanitizer too. */
 	mallopt(M_PERTURB, POISON);
-	if (!private_port_begin())
-		return EXIT_FAILURE;
-	failed = cmocka_run_group_tests(tests, NULL, NULL);
-	private_port_end();
-	return failed;
+	return cmocka_run_group_tests(tests, private_port_begin, private_port_end);
 }

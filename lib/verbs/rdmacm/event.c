@@ -51,7 +51,7 @@ channel_create(void)
 		free(channel);
 		return NULL;
 	}
-	waitable_add(&host.channels, &channel->waitable);
+	waitable_add(&host.guard, &channel->waitable);
 	return &channel->rdma;
 }
 
@@ -69,7 +69,7 @@ rdma_create_event_channel(void)
 void
 channel_free(struct rdma_event_channel *channel)
 {
-	waitable_remove(&host.channels, &channel_of(channel)->waitable);
+	waitable_remove(&host.guard, &channel_of(channel)->waitable);
 	close(channel->fd);
 	free(channel_of(channel));
 }
@@ -240,7 +240,7 @@ rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **eve
 
 	host_lock();
 	while (error == 0 && TAILQ_EMPTY(&ours->queue))
-		error = waitable_sleep(&host.channels, &ours->waitable, channel->fd);
+		error = waitable_sleep(&host.guard, &ours->waitable, channel->fd);
 	if (error == 0)
 		error = take_oldest(ours, event);
 	return as_result(host_unlock(error));

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The process's one context, the lock, and the thread that collects news of connections. */
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,18 +9,13 @@
 /* The last of the addresses that the local port hands out by default. */
 #define LAST_LOCAL_ADDRESS "127.0.0.254"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
-static __thread int cancel_state;
+struct host host = { .guard = GUARD_INITIALIZER };
 
 static void
 unlock(void)
 {
-	pthread_mutex_unlock(&lock);
-	pthread_setcancelstate(cancel_state, NULL);
+	guard_unlock(&host.guard);
 }
-
-struct host host = { .channels = { .lock = host_lock, .unlock = unlock } };
 
 /* The parent's thread and device stay with the parent; a child that needs them makes its own. */
 static void
@@ -35,7 +29,7 @@ forget_in_child(void)
 		id_release_port(id);
 	}
 	host.context = NULL;
-	acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	host.guard.acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	unlock();
 }
 
@@ -45,15 +39,13 @@ watch_forks(void)
 	pthread_atfork(host_lock, unlock, forget_in_child);
 }
 
-/* Programs cancel threads that are in rdma_get_cm_event(), which must not take the lock along. */
 void
 host_lock(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, watch_forks);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&lock);
+	guard_lock(&host.guard);
 }
 
 int
@@ -67,14 +59,14 @@ void
 host_await_acknowledgements(struct id *id)
 {
 	while (id->unacknowledged > 0 && !id->inherited)
-		pthread_cond_wait(&acknowledged, &lock);
+		guard_await_acknowledgement(&host.guard);
 }
 
 void
 host_acknowledge(struct id *id)
 {
 	id->unacknowledged--;
-	pthread_cond_broadcast(&acknowledged);
+	guard_acknowledge(&host.guard);
 }
 
 static void *
@@ -97,21 +89,12 @@ collect_news(void *channel)
 static int
 start_collector(void)
 {
-	sigset_t all;
-	sigset_t before;
 	pthread_t thread;
-	int error;
+	int error = verbs_thread_start(&thread, "spw-rdmacm", collect_news, host.channel);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&thread, NULL, collect_news, host.channel);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (error != 0)
-		return verbs_fail(error, "cannot start the connection manager's thread: %s",
-				  strerror(error));
-	pthread_setname_np(thread, "spw-rdmacm");
-	pthread_detach(thread);
-	return 0;
+	if (error == 0)
+		pthread_detach(thread);
+	return error;
 }
 
 /* Whether the settings leave the address to whichever of the local port's is free. */
@@ -216,12 +199,12 @@ say_goodbye(void)
 	/* exit() may come from a signal handler that interrupted the holder. */
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec++;
-	if (pthread_mutex_timedlock(&lock, &deadline) != 0)
+	if (pthread_mutex_timedlock(&host.guard.mutex, &deadline) != 0)
 		return;
 	LIST_FOREACH(id, &host.ids, link)
 	{
 		if (id->conn != NULL && !id->inherited && id->stage == STAGE_CONNECTION)
 			spw_conn_disconnect(id->conn);
 	}
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&host.guard.mutex);
 }

@@ -64,7 +64,7 @@ struct host {
 	struct spw_pd *probe_pd;
 	struct spw_channel *channel;
 	LIST_HEAD(, id) ids;
-	struct waitables channels;
+	struct guard guard;
 };
 
 extern struct host host;
