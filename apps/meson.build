@@ -7,5 +7,7 @@ foreach dir : ['perf', 'sim', 'run', 'stat', 'doctor']
   subdir(dir)
 endforeach
 
+# `spillway run` is no use without the preload library, so asking for the command builds that too.
 spillway_exe = executable('spillway', 'main.c', 'cli.c', app_sources,
-  include_directories: app_include, dependencies: [internal_dep, app_deps], install: true)
+  include_directories: app_include, dependencies: [internal_dep, app_deps], link_depends: verbs_lib,
+  install: true)

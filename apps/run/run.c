@@ -15,6 +15,7 @@
 #include "cli.h"
 #include "commands.h"
 #include "runtime/config.h"
+#include "util/words.h"
 #include "verbs/environment.h"
 
 #define PRELOAD_NAME "libspillway-verbs.so"
@@ -104,11 +105,14 @@ export_settings(const struct spw_settings *settings)
 	if (config_resolve(&config, settings) != 0)
 		return cli_last_error();
 	for (unsigned int i = 0; (info = setting_info_at(i)) != NULL; i++) {
-		char name[NAME_MAX], value[PATH_MAX];
+		char name[NAME_MAX], text[PATH_MAX];
 
 		if (strcmp(info->name, "config") == 0 ||
-		    settings_lookup(settings, info->name, value, sizeof(value), NULL) != 0)
+		    settings_lookup(settings, info->name, text, sizeof(text), NULL) != 0)
 			continue;
+
+		const char *value = word_trim(text);
+
 		snprintf(name, sizeof(name), "SPILLWAY_%s", info->name);
 		for (char *c = name; *c != '\0'; c++)
 			*c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));

@@ -3,7 +3,7 @@
 # spillway run itself, and the symbols of the preload library.
 # shellcheck source=test/lib.sh
 source "$(dirname "$0")/../lib.sh"
-need_tools ibv_devinfo nm pkg-config python3
+need_tools ibv_devinfo ninja nm pkg-config python3
 
 PRELOAD=$BUILD/lib/verbs/libspillway-verbs.so
 export SPILLWAY_PORT=local:$SCRATCH/local TMPDIR=$SCRATCH
@@ -38,6 +38,25 @@ says() {
 	((status == expected)) && grep -qE "$pattern" <<<"$output"
 }
 
+# after_cd OPTION...: starts in $SCRATCH/start, and opens the device from $SCRATCH/elsewhere.
+after_cd() (
+	mkdir -p "$SCRATCH"/{start,elsewhere} && cd "$SCRATCH/start" &&
+		RUNTIME_DIRECTORY=$SCRATCH "$SPILLWAY" run "$@" -- \
+			env -C ../elsewhere ibv_devinfo -v -d spw0 >/dev/null &&
+		rmdir ../elsewhere
+)
+
+# leaves FILE OPTION...: the file appears where the command was typed, and nothing elsewhere.
+leaves() { after_cd "${@:2}" && ls -d "$SCRATCH/start/$1"; }
+
+reports_to_an_absolute_path() (
+	cd -P "$SCRATCH" &&
+		[[ $("$SPILLWAY" run --report qps.json -- printenv SPILLWAY_VERBS_REPORT) == "$PWD/qps.json" ]]
+)
+
+builds_with_the_command() { ninja -C "$BUILD" -t query apps/spillway | grep "${PRELOAD##*/}"; }
+
+check "building the command builds the preload library" builds_with_the_command
 check "every call that takes a handle is covered" covers_every_call
 check "nothing else is exported" exports_nothing_else
 check "ibv_devinfo shows an active port" says PORT_ACTIVE 0 -- ibv_devinfo -d spw0
@@ -60,5 +79,14 @@ check "a missing program is named" says "cannot run 'no-such-program'" 127 -- no
 check "a bad setting stops it before it starts" says 'mtu.*1000' 2 --mtu 1000 -- true
 check "an unwritable report stops it too" says 'cannot write the report' 1 \
 	--report "$SCRATCH/no/report" -- true
+check "a relative --pcap holds when the program changes directory" leaves a.pcap --pcap a.pcap
+check "so does local:DIR" leaves net --port local:net
+check "so does memif:PATH" leaves cable.lock --port memif:cable
+check "so does --report" reports_to_an_absolute_path
+echo 'port = " Local:quoted "' >"$SCRATCH/settings.ini"
+SPILLWAY_PORT='' check "so does a path in a settings file, however it is spelt" \
+	leaves quoted --config ../settings.ini
+check "an absolute path is left alone" leaves b.pcap --pcap " $SCRATCH/start/b.pcap"
+check "--pcap none names no file" says '^none$' 0 --pcap none -- printenv SPILLWAY_PCAP
 check "an unsupported call says why" says 'spw0 does not support XRC' 1 \
 	-- ibv_xsrq_pingpong -d spw0 -g 1
