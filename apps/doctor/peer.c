@@ -93,7 +93,12 @@ check_path_mtu(struct inquiry *inquiry, size_probe *probe, uint32_t most)
 
 	while ((arrives = probe(inquiry, mtu)) == 0 && mtu > MIN_MTU)
 		mtu /= 2;
-	if (arrives <= 0) {
+	if (arrives == 0 && probe == probe_by_hello) {
+		finding(VERDICT_PROBLEM, "path mtu",
+			"none: a short hello was answered, but no full packet of any MTU");
+		cure("check that the peer is still running, and raise every hop's MTU to %u",
+		     port_ip_bytes(inquiry->device->port, most));
+	} else if (arrives <= 0) {
 		finding(VERDICT_NOTE, "path mtu",
 			"not measured: the peer cannot be pinged from here");
 	} else if (mtu < most) {

@@ -77,6 +77,9 @@ check "a hop that drops large frames is measured" finds 1 'path mtu: 2048.*set m
 	"${doctor[@]}" 10.9.0.2
 check "and by ping, for a peer that ignores hellos" finds 1 'answers ping but.*path mtu: 2048' \
 	"${doctor[@]}" --addr fd00::1/64 fd00::2
+"${in_switch[@]}" ip link set to-b mtu 312
+check "a hop that passes only the short hello is a problem" finds 1 'spray: yes.*PROBLEM +path mtu: none' \
+	"${doctor[@]}" 10.9.0.2
 "${in_a[@]}" ip link set eth0 mtu 1500
 check "a small MTU is a warning" finds 0 'WARNING +mtu: .*1024.*cure:' "${doctor[@]}"
 check "a missing capability is named" finds 1 'lacks CAP_NET_RAW.*setcap' \
