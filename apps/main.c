@@ -35,6 +35,18 @@ print_usage(FILE *out)
 	      out);
 }
 
+static const struct command *
+choose_command(const char *name)
+{
+	for (const struct command *command = commands; command->name != NULL; command++) {
+		if (strcmp(name, command->name) == 0) {
+			cli_set_command(command->name);
+			return command;
+		}
+	}
+	cli_usage_error("there is no command '%s'", name);
+}
+
 static int
 dispatch(int argc, char **argv)
 {
@@ -42,6 +54,8 @@ dispatch(int argc, char **argv)
 		print_usage(stderr);
 		return EXIT_USAGE;
 	}
+	if (argc > 1 && strcmp(argv[0], "help") == 0)
+		return choose_command(argv[1])->main(2, (char *[]){ argv[1], "--help", NULL });
 	if (cli_is_help(argv[0]) || strcmp(argv[0], "help") == 0) {
 		print_usage(stdout);
 		return EXIT_SUCCESS;
@@ -50,13 +64,7 @@ dispatch(int argc, char **argv)
 		printf("spillway %s\n", spw_version());
 		return EXIT_SUCCESS;
 	}
-	for (const struct command *command = commands; command->name != NULL; command++) {
-		if (strcmp(argv[0], command->name) == 0) {
-			cli_set_command(command->name);
-			return command->main(argc, argv);
-		}
-	}
-	cli_usage_error("there is no command '%s'", argv[0]);
+	return choose_command(argv[0])->main(argc, argv);
 }
 
 int

@@ -69,7 +69,7 @@ call_server(struct session *session)
 
 	if (rc == 0 || rc == -EINTR)
 		return rc;
-	return error_set(rc, "%s; start 'spillway perf %s' first, and give the address it prints",
+	return error_set(rc, "%s (the server is 'spillway perf %s', which prints its address)",
 			 spw_last_error(), session->test->name);
 }
 

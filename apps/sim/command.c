@@ -23,12 +23,12 @@ enum { OPTION_SET, OPTION_COMPARE, OPTION_JSON, OPTION_HTML, OPTION_QUIET };
 
 static const struct cli_option options[] = {
 	[OPTION_SET] = { "set", "SECTION.KEY=VALUE",
-			 "Change or add a key of the file; may repeat" },
+			 "change or add a key of the file; may be repeated" },
 	[OPTION_COMPARE] = { "compare", NULL,
-			     "Also run standard RoCEv2: one path a QP, DCQCN and PFC" },
-	[OPTION_JSON] = { "json", NULL, "Print one JSON object" },
-	[OPTION_HTML] = { "html", "FILE", "Write a self-contained page of charts" },
-	[OPTION_QUIET] = { "quiet", NULL, "Show no progress" },
+			     "also run standard RoCEv2: one path a QP, DCQCN and PFC" },
+	[OPTION_JSON] = { "json", NULL, "print one JSON object" },
+	[OPTION_HTML] = { "html", "FILE", "write a self-contained page of charts" },
+	[OPTION_QUIET] = { "quiet", NULL, "show no progress" },
 };
 
 static const struct cli_syntax syntax = {
@@ -43,7 +43,8 @@ static const struct cli_syntax syntax = {
 		"  [traffic.NAME]  from, to, size; optionally pattern, op, count, depth, start,\n"
 		"                  spray, cc\n"
 		"  [fault.NAME]    spines, kind; optionally at, until, rate\n"
-		"The names are optional. spillway-sim(1) describes each key.\n",
+		"The names are optional. spillway-sim(1) describes each key.\n\n"
+		"Example: spillway sim scenarios/shift.ini --set transport.cc=dcqcn\n",
 	.options = options,
 	.option_count = ARRAY_LEN(options),
 };

@@ -163,4 +163,7 @@ refuses "mtu" write-bw --mtu 1500
 refuses "no option '--sise'" write-bw --sise 1
 check "says what memory is needed and available" fails_with 1 "is available" \
 	"${perf[@]}" write-bw --pair "${local_port[@]}" --buffer 1024G
+check "a client with no server says what to start" fails_with 1 "the server is 'spillway perf read-bw'" \
+	"${perf[@]}" read-bw "${local_port[@]}" --addr 127.0.0.7 127.0.0.7
+check "'spillway help perf' is its --help" fails_with 0 "--server-set" "$SPILLWAY" help perf
 check "--help lists options and settings" fails_with 0 "--impair" "${perf[@]}" --help
