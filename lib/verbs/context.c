@@ -40,6 +40,12 @@ verbs_inherited(struct ibv_context *context)
 	return context_of(context)->device->inherited;
 }
 
+void
+verbs_keep_open(struct ibv_context *context)
+{
+	context_of(context)->kept_open = true;
+}
+
 struct spw_device *
 verbs_spw_device(struct ibv_context *context)
 {
@@ -229,7 +235,7 @@ ibv_close_device(struct ibv_context *context)
 
 	if (!verbs_owns(context))
 		return REAL_VERBS(ibv_close_device)(context);
-	if (verbs_inherited(context))
+	if (verbs_inherited(context) || ours->kept_open)
 		return 0;
 	objects_release_all(ours);
 	context_detach(ours);

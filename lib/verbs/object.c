@@ -36,12 +36,13 @@ object_destroy(struct object *object, const char *call)
 	if (object->context->device->inherited)
 		return 0;
 	verbs_lock();
+	/* Whoever took an event may go on using the object. One that QPs use is refused at once. */
+	while (object->users == 0 && object->unacknowledged > 0)
+		guard_await_acknowledgement(&verbs_guard);
 	result = object->release(object);
 	if (result == 0) {
 		LIST_REMOVE(object, link);
 		async_withdraw(object->context, object);
-		while (object->unacknowledged > 0)
-			guard_await_acknowledgement(&verbs_guard);
 	}
 	verbs_unlock();
 	if (result == 0)

@@ -26,6 +26,7 @@ struct object {
 	void (*at_exit)(struct object *object); /* may be NULL */
 	void *allocation;
 	struct context *context;
+	uint32_t users;		 /* QPs, if it is a CQ or an SRQ */
 	uint32_t unacknowledged; /* events that the program has taken */
 };
 
@@ -35,6 +36,7 @@ struct context {
 	LIST_HEAD(, object) objects; /* newest first */
 	TAILQ_HEAD(, async_event) events;
 	struct waitable waitable;
+	bool kept_open;
 	struct verbs_context verbs;
 };
 

@@ -67,6 +67,8 @@ as_result(int error)
 struct ibv_device *verbs_device(void);
 /* Opens a context. If that opens the port, it takes `addr` when that is free. */
 struct ibv_context *verbs_open_preferring(const char *addr);
+/* From now on, closing it does nothing. */
+void verbs_keep_open(struct ibv_context *context);
 
 static inline bool
 verbs_owns(const struct ibv_context *context)

@@ -84,6 +84,16 @@ qp_report(struct object *object)
 	report_qp(CONTAINER_OF(object, struct qp, object));
 }
 
+/* Needs the lock. */
+static void
+count_uses(const struct ibv_qp *qp, int change)
+{
+	cq_of(qp->send_cq)->object.users += change;
+	cq_of(qp->recv_cq)->object.users += change;
+	if (qp->srq != NULL)
+		srq_of(qp->srq)->object.users += change;
+}
+
 static int
 qp_release(struct object *object)
 {
@@ -95,8 +105,10 @@ qp_release(struct object *object)
 	/* NICs remove a destroyed QP's completions; libfabric's rxm crashes on one that stays. */
 	spw_qp_modify(qp->spw, &reset, SPW_QP_ATTR_STATE);
 	result = spw_qp_destroy(qp->spw);
-	if (result == 0)
+	if (result == 0) {
+		count_uses(&qp->ibv, -1);
 		wr_batch_free(&qp->batch);
+	}
 	return result;
 }
 
@@ -148,6 +160,9 @@ create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 	qp->object.at_exit = qp_report;
 	if (!object_adopt(context, qp, &qp->object, qp_release, "ibv_create_qp", qp_open(qp)))
 		return NULL;
+	verbs_lock();
+	count_uses(&qp->ibv, 1);
+	verbs_unlock();
 	if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) && !wr_install(qp)) {
 		ibv_destroy_qp(&qp->ibv);
 		errno = ENOMEM;

@@ -157,6 +157,17 @@ destroying_a_listener_rejects_its_waiting_requests(void **state)
 	rdma_destroy_ep(client);
 }
 
+static void
+closing_the_context_of_an_id_spares_the_other_ids(void **state)
+{
+	struct rdma_cm_id *client = new_client();
+	struct ibv_context *shared = client->verbs;
+
+	rdma_destroy_ep(client);
+	assert_done(ibv_close_device(shared));
+	destroying_a_listener_rejects_its_waiting_requests(state);
+}
+
 /* It drops its parent's listener, connects to it from a device of its own, and just exits. */
 static _Noreturn void
 connect_from_child(void)
@@ -257,6 +268,7 @@ main(void)
 		TEST(a_port_is_taken_until_its_id_is_destroyed),
 		TEST(waiting_requests_follow_a_listener_that_migrates),
 		TEST(destroying_a_listener_rejects_its_waiting_requests),
+		TEST(closing_the_context_of_an_id_spares_the_other_ids),
 		TEST(a_forked_child_connects_to_its_parent_and_its_exit_disconnects),
 		TEST(bad_and_unsupported_calls_fail_as_such),
 	};

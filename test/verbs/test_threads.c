@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What verbs programs do to their event threads on the way out: cancel them, or abandon them. */
+/* What verbs programs do to their event threads on the way out: cancel, abandon or overtake them.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -85,10 +86,12 @@ a_cancelled_thread_stops_in_no_call_that_holds_a_lock(void **state)
 SLEEPER(await_completion, ibv_get_cq_event(handle, &(struct ibv_cq *){ NULL }, &(void *){ NULL }))
 SLEEPER(await_async_event, ibv_get_async_event(handle, &(struct ibv_async_event){ 0 }))
 SLEEPER(await_cm_event, rdma_get_cm_event(handle, &(struct rdma_cm_event *){ NULL }))
+SLEEPER(destroy_cq, ibv_destroy_cq(handle))
+SLEEPER(destroy_id, rdma_destroy_id(handle))
 
-/* In a system call, and not merely waiting for a lock. */
+/* In a system call: that of locks and condition variables, or else any other. */
 static bool
-sleeper_sleeps(void)
+sleeper_sleeps(bool on_futex)
 {
 	char text[PATH_MAX];
 	FILE *file;
@@ -99,19 +102,19 @@ sleeper_sleeps(void)
 	if (file == NULL)
 		return false;
 	sleeps = fgets(text, sizeof(text), file) != NULL && strtol(text, NULL, 10) > 0 &&
-		 strtol(text, NULL, 10) != SYS_futex;
+		 (strtol(text, NULL, 10) == SYS_futex) == on_futex;
 	fclose(file);
 	return sleeps;
 }
 
 static pthread_t
-start_sleeper(void *(*body)(void *), void *handle)
+start_sleeper(void *(*body)(void *), void *handle, bool on_futex)
 {
 	pthread_t thread;
 
 	sleeper_id = 0;
 	assert_int_equal(pthread_create(&thread, NULL, body, handle), 0);
-	for (int waited_ms = 0; !sleeper_sleeps(); waited_ms++) {
+	for (int waited_ms = 0; !sleeper_sleeps(on_futex); waited_ms++) {
 		assert_true(waited_ms < PATIENCE_MS);
 		poll(NULL, 0, 1);
 	}
@@ -149,7 +152,7 @@ static void
 a_completion_channel_may_be_destroyed_under_its_sleeper(void **state)
 {
 	struct ibv_comp_channel *channel = ibv_create_comp_channel(context);
-	pthread_t thread = start_sleeper(await_completion, channel);
+	pthread_t thread = start_sleeper(await_completion, channel, false);
 
 	(void)state;
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
@@ -160,7 +163,7 @@ static void
 a_context_may_be_closed_under_its_sleeper(void **state)
 {
 	struct ibv_context *second = open_context();
-	pthread_t thread = start_sleeper(await_async_event, second);
+	pthread_t thread = start_sleeper(await_async_event, second, false);
 
 	(void)state;
 	assert_int_equal(ibv_close_device(second), 0);
@@ -171,11 +174,68 @@ static void
 an_event_channel_may_be_destroyed_under_its_sleeper(void **state)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
-	pthread_t thread = start_sleeper(await_cm_event, channel);
+	pthread_t thread = start_sleeper(await_cm_event, channel, false);
 
 	(void)state;
 	rdma_destroy_event_channel(channel);
 	assert_sleeps_on(thread);
+}
+
+static void
+a_cq_outlives_its_destruction_until_its_event_is_acknowledged(void **state)
+{
+	struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, ibv_create_comp_channel(context), 0);
+	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_UD };
+	struct ibv_qp *qp = ibv_create_qp(ibv_alloc_pd(context), &init);
+	struct ibv_qp_attr failed = { .qp_state = IBV_QPS_ERR };
+	struct ibv_recv_wr *bad;
+	struct ibv_wc wc;
+	pthread_t thread;
+
+	(void)state;
+	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
+	assert_int_equal(ibv_modify_qp(qp, &failed, IBV_QP_STATE), 0);
+	assert_int_equal(ibv_post_recv(qp, &(struct ibv_recv_wr){ 0 }, &bad), 0);
+	assert_int_equal(ibv_get_cq_event(cq->channel, &cq, &(void *){ NULL }), 0);
+	assert_int_equal(ibv_destroy_cq(cq), EBUSY);
+	assert_int_equal(ibv_destroy_qp(qp), 0);
+
+	thread = start_sleeper(destroy_cq, cq, true);
+	assert_int_equal(ibv_req_notify_cq(cq, 0), 0);
+	assert_int_equal(ibv_poll_cq(cq, 1, &wc), 0);
+	assert_false(returned);
+	ibv_ack_cq_events(cq, 1);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+static struct rdma_cm_id *
+resolve_loopback(struct rdma_event_channel *channel)
+{
+	struct sockaddr_in peer = { .sin_family = AF_INET,
+				    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	struct rdma_cm_id *id;
+
+	assert_int_equal(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP), 0);
+	assert_int_equal(rdma_resolve_addr(id, NULL, (struct sockaddr *)&peer, 0), 0);
+	return id;
+}
+
+static void
+an_id_that_is_being_destroyed_starts_nothing_new(void **state)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct rdma_cm_id *id = resolve_loopback(channel);
+	struct rdma_cm_event *event;
+	pthread_t thread;
+
+	(void)state;
+	assert_int_equal(rdma_get_cm_event(channel, &event), 0);
+	thread = start_sleeper(destroy_id, id, true);
+	assert_int_equal(rdma_resolve_route(id, 0), -1);
+	assert_int_equal(rdma_ack_cm_event(event), 0);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+	assert_int_equal(poll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1, 0), 0);
+	rdma_destroy_event_channel(channel);
 }
 
 static int
@@ -204,6 +264,8 @@ main(void)
 		TEST(a_completion_channel_may_be_destroyed_under_its_sleeper),
 		TEST(a_context_may_be_closed_under_its_sleeper),
 		TEST(an_event_channel_may_be_destroyed_under_its_sleeper),
+		TEST(a_cq_outlives_its_destruction_until_its_event_is_acknowledged),
+		TEST(an_id_that_is_being_destroyed_starts_nothing_new),
 	};
 
 	/* So that the use of freed memory shows without a sanitizer too. */

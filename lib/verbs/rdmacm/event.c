@@ -86,7 +86,6 @@ rdma_destroy_event_channel(struct rdma_event_channel *channel)
 		if (id->rdma.channel != channel)
 			continue;
 		id_shut(id);
-		id->stage = STAGE_ENDED;
 		id->rdma.channel = NULL;
 	}
 	channel_free(channel);

@@ -158,11 +158,14 @@ host_open(const struct spw_gid *ours, const struct spw_gid *theirs)
 	if (context == NULL)
 		return errno;
 	error = furnish(context);
-	if (error != 0)
+	if (error != 0) {
 		ibv_close_device(context);
-	else
-		host.context = context;
-	return error;
+		return error;
+	}
+	/* Programs close an id's context as they would their own, but every id shares it. */
+	verbs_keep_open(context);
+	host.context = context;
+	return 0;
 }
 
 struct ibv_context **

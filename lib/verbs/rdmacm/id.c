@@ -31,6 +31,8 @@ id_shut(struct id *id)
 	if (id->conn != NULL)
 		spw_conn_destroy(id->conn);
 	id->conn = NULL;
+	/* A thread that holds one of its events may still make calls on it. */
+	id->stage = STAGE_ENDED;
 	event_withdraw(id);
 	id_release_port(id);
 }
