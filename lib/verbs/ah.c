@@ -18,9 +18,8 @@ route_from_verbs(const char *call, const struct ibv_ah_attr *attr, struct spw_ro
 				  "%s: the address is only a LID (%u), and RoCE needs a GID; "
 				  "tell the program to use GID index %d",
 				  call, attr->dlid, VERBS_GID_ADDRESS);
-	if (attr->grh.sgid_index >= VERBS_GID_COUNT)
-		return verbs_fail(EINVAL, "%s: there is no GID index %u; the last is %d", call,
-				  attr->grh.sgid_index, VERBS_GID_COUNT - 1);
+	if (gid_index_check(call, attr->grh.sgid_index) != 0)
+		return EINVAL;
 	*route = (struct spw_route){ .flow_label = attr->grh.flow_label & FLOW_LABEL_MASK,
 				     .traffic_class = attr->grh.traffic_class,
 				     .hop_limit = attr->grh.hop_limit };

@@ -143,6 +143,10 @@ void async_stop(struct shared_device *device);
 /* Drops the waiting events of an object, or with NULL all of them. */
 void async_withdraw(struct context *context, const struct object *object);
 
+/* query.c: each reports and returns EINVAL if the device has no such thing; otherwise 0. */
+int port_check(const char *call, uint32_t port_num);
+int gid_index_check(const char *call, uint32_t index);
+
 /* ah.c: returns 0 or a positive errno. */
 int route_from_verbs(const char *call, const struct ibv_ah_attr *attr, struct spw_route *route);
 void route_to_verbs(const struct spw_route *route, struct ibv_ah_attr *attr);

@@ -129,7 +129,8 @@ post_receives(struct spw_qp *qp, struct spw_srq *srq, struct ibv_recv_wr *wr,
 				    : spw_srq_post_recv(srq, burst, count);
 		if (result < 0) {
 			*bad_wr = sources[0];
-			return post_error("ibv_post_recv", result);
+			return post_error(qp != NULL ? "ibv_post_recv" : "ibv_post_srq_recv",
+					  result);
 		}
 		if (result < count)
 			wr = sources[result];

@@ -47,9 +47,8 @@ attr_check(const struct ibv_qp_attr *attr, int mask)
 {
 	if (mask & (IBV_QP_ALT_PATH | IBV_QP_CAP | IBV_QP_RATE_LIMIT))
 		return verbs_unsupported("alternate paths, resizing a QP or rate limits");
-	if ((mask & IBV_QP_PORT) && attr->port_num != VERBS_PORT)
-		return verbs_fail(EINVAL, "ibv_modify_qp: there is no port %u; use %d",
-				  attr->port_num, VERBS_PORT);
+	if ((mask & IBV_QP_PORT) && port_check("ibv_modify_qp", attr->port_num) != 0)
+		return EINVAL;
 	if ((mask & IBV_QP_PKEY_INDEX) && attr->pkey_index != 0)
 		return verbs_fail(EINVAL, "ibv_modify_qp: there is no P_Key index %u; use 0",
 				  attr->pkey_index);

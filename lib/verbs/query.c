@@ -21,6 +21,23 @@
 enum { WIDTH_1X = 1, WIDTH_4X = 2 };
 enum { LANE_2_5G = 1, LANE_10G = 4, LANE_25G = 32, LANE_50G = 64, LANE_100G = 128 };
 
+int
+port_check(const char *call, uint32_t port_num)
+{
+	if (port_num == VERBS_PORT)
+		return 0;
+	return verbs_fail(EINVAL, "%s: there is no port %u; use %d", call, port_num, VERBS_PORT);
+}
+
+int
+gid_index_check(const char *call, uint32_t index)
+{
+	if (index < VERBS_GID_COUNT)
+		return 0;
+	return verbs_fail(EINVAL, "%s: there is no GID index %u; use %d, or %d for link-local",
+			  call, index, VERBS_GID_ADDRESS, VERBS_GID_LINK_LOCAL);
+}
+
 static struct spw_device_attr
 device_attr(struct ibv_context *context)
 {
@@ -173,8 +190,8 @@ query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *
 		.flags = IBV_QPF_GRH_REQUIRED,
 	};
 
-	if (port_num != VERBS_PORT)
-		return errno = EINVAL;
+	if (port_check("ibv_query_port", port_num) != 0)
+		return EINVAL;
 	describe_speed(device.link_bps, &attr);
 	copy_out(out, bytes, &attr, sizeof(attr));
 	return 0;
@@ -202,7 +219,8 @@ _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_i
 	if (!verbs_owns(context))
 		return REAL_VERBS(_ibv_query_gid_ex)(context, port_num, gid_index, entry, flags,
 						     entry_size);
-	if (port_num != VERBS_PORT || gid_index >= VERBS_GID_COUNT || flags != 0)
+	if (port_check("ibv_query_gid", port_num) != 0 ||
+	    gid_index_check("ibv_query_gid", gid_index) != 0 || flags != 0)
 		return errno = EINVAL;
 	attr = device_attr(context);
 	memcpy(found.gid.raw,

@@ -7,6 +7,9 @@ source "$(dirname "$0")/../lib.sh"
 source "$ROOT/test/verbs/pair.sh"
 need_tools ib_write_bw ibv_rc_pingpong jq ss
 
+# explained PATTERN PROGRAM [ARG...]
+explained() { ! tool "${@:2}" && grep -E "^spillway: .*$1" "$SCRATCH/server" "$SCRATCH/client"; }
+
 ends_local
 check "ib_write_bw sprays without being asked" sprayed perftest ib_write_bw -n 200
 check "ibv_rc_pingpong" sprayed tool ibv_rc_pingpong -g 1 -n 50 -c
@@ -15,6 +18,9 @@ check "ibv_rc_pingpong on the link-local GID" sprayed tool ibv_rc_pingpong -g 0 
 check "ibv_srq_pingpong" sprayed tool ibv_srq_pingpong -g 1 -n 50 -c
 check "ibv_uc_pingpong" standard tool ibv_uc_pingpong -g 1 -n 50 -c
 check "ibv_ud_pingpong" standard tool ibv_ud_pingpong -g 1 -n 50 -c
+check "another device's GID index is explained" explained "GID index 3; use 1" ibv_rc_pingpong -g 3
+check "so is its port" explained "port 2; use 1" ibv_rc_pingpong -g 1 -i 2
+check "and the lack of a GID" explained "only a LID.*index 1" ibv_rc_pingpong
 ends_local --impair "$IMPAIR"
 check "every byte arrives through faults" recovered exchange 1 1024 40
 ends_memif --impair "$IMPAIR"
