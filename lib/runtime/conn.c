@@ -114,7 +114,12 @@ await_other_than(struct spw_conn *conn, enum cm_state state)
 	conn_redirect(conn, &channel, conn->events.context);
 	while (err == 0 && conn->cm.state == state) {
 		worker_unlock(device->workers);
+
+		/* A cancelled thread would leave the connection reporting to its stack. */
+		int cancel_state = cancellation_defer();
+
 		err = channel_take(&channel, &event, device_deadline(device, -1));
+		cancellation_restore(cancel_state);
 		worker_lock(device->workers);
 	}
 	conn_redirect(conn, NULL, conn->events.context);

@@ -139,6 +139,36 @@ failures_come_back_from_the_call(void **state)
 	assert_null(conn);
 }
 
+/* Whether the call ran to its end. The cancellation itself is never let through. */
+static void *
+connect_with_a_cancellation_pending(void *port)
+{
+	struct spw_conn_attr hasty = { .size = sizeof(hasty), .timeout_ms = 100 };
+	struct spw_qp *qp = new_qp(&client);
+	struct spw_conn *conn;
+	int result;
+
+	pthread_cancel(pthread_self());
+	result = spw_conn_connect(client.host.device, qp, &server.gid, *(uint16_t *)port, &hasty,
+				  &conn);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	return result == -ETIMEDOUT ? port : NULL;
+}
+
+static void
+a_cancelled_thread_finishes_its_handshake(void **state)
+{
+	uint16_t port = listen_anywhere();
+	pthread_t thread;
+	void *outcome;
+
+	(void)state;
+	assert_int_equal(pthread_create(&thread, NULL, connect_with_a_cancellation_pending, &port),
+			 0);
+	assert_int_equal(pthread_join(thread, &outcome), 0);
+	assert_ptr_equal(outcome, &port);
+}
+
 static int
 set_up(void **state)
 {
@@ -172,6 +202,8 @@ main(void)
 		cmocka_unit_test_setup_teardown(closing_the_device_tells_the_peer, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(failures_come_back_from_the_call, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_cancelled_thread_finishes_its_handshake, set_up,
 						tear_down),
 	};
 
