@@ -54,16 +54,25 @@ is_mapped(void *addr, size_t length)
 	       errno != ENOMEM;
 }
 
-/* Has the kernel add zero, atomically, to the word that holds this byte. */
+/* Has the kernel compare the word that holds this byte, or add zero to it atomically. */
 static bool
-is_writable(const char *byte)
+word_allows(const char *byte, bool write)
 {
 	const char *word = byte - (uintptr_t)byte % sizeof(uint32_t);
 	uint32_t nobody = 0;
+	long result =
+		write ? syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word,
+				FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0))
+		      : syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, &nobody, 0);
 
-	return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word,
-		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0 ||
-	       errno != EFAULT;
+	return result >= 0 || errno != EFAULT;
+}
+
+/* Only the ends are tried, so that a large region registers at once. */
+static bool
+ends_allow(const char *addr, size_t length, bool write)
+{
+	return length == 0 || (word_allows(addr, write) && word_allows(addr + length - 1, write));
 }
 
 static int
@@ -84,9 +93,12 @@ check_region(void *addr, size_t length, uint64_t iova, unsigned int access)
 				 length, addr, iova);
 	if (!is_mapped(addr, length))
 		return error_set(-EFAULT, "the %zu bytes at %p are not all mapped", length, addr);
-	/* Only the ends are tried, so that a large region registers at once. */
-	if ((access & SPW_ACCESS_LOCAL_WRITE) && length > 0 &&
-	    !(is_writable(addr) && is_writable((char *)addr + length - 1)))
+	if (!ends_allow(addr, length, false))
+		return error_set(-EFAULT,
+				 "the %zu bytes at %p cannot be read; check their protection, and "
+				 "that a mapped file is as long",
+				 length, addr);
+	if ((access & SPW_ACCESS_LOCAL_WRITE) && !ends_allow(addr, length, true))
 		return error_set(-EFAULT,
 				 "the %zu bytes at %p are read-only; drop the write rights", length,
 				 addr);

@@ -172,12 +172,16 @@ an_object_in_use_cannot_be_destroyed(struct story *s)
 static void
 a_region_must_be_mapped_and_its_rights_make_sense(struct story *s)
 {
+	void *sealed = mmap(NULL, 8, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct spw_mr *mr;
 
 	story_open(s);
 	assert_refused(spw_mr_register(s->a.pd, NULL, 4096, 0, &mr), -EFAULT, "not all mapped");
 	assert_refused(spw_mr_register(s->a.pd, (void *)"constant", 8, SPW_ACCESS_LOCAL_WRITE, &mr),
 		       -EFAULT, "read-only");
+	assert_refused(spw_mr_register(s->a.pd, sealed, 8, SPW_ACCESS_REMOTE_READ, &mr), -EFAULT,
+		       "cannot be read");
+	munmap(sealed, 8);
 	assert_refused(spw_mr_register(s->a.pd, s, SIZE_MAX, 0, &mr), -EINVAL, "past the end");
 	assert_refused(spw_mr_register_at(s->a.pd, s, 8, UINT64_MAX, 0, &mr), -EINVAL,
 		       "past the end");
