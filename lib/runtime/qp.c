@@ -238,7 +238,6 @@ static bool
 log_one_failure(struct worker *worker)
 {
 	char text[ERROR_TEXT_BYTES];
-	uint32_t qpn = 0;
 	bool described = false;
 
 	worker_halt(worker);
@@ -249,12 +248,11 @@ log_one_failure(struct worker *worker)
 		struct spw_qp *qp =
 			CONTAINER_OF(list_pop(&worker->failures), struct spw_qp, unlogged);
 
-		qpn = qp_number(qp->transport);
 		described = qp_describe_failure(qp->transport, text, sizeof(text));
 	}
 	worker_resume(worker);
 	if (described)
-		log_line(SPW_LOG_ERROR, "QP %#08x failed: %s", qpn, text);
+		log_line(SPW_LOG_ERROR, "failure of %s", text);
 	return found;
 }
 
