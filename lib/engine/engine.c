@@ -99,33 +99,36 @@ take_mad(struct engine *engine, const struct envelope *envelope, const struct pa
 	return ends_here(engine->mad_handler(engine->mad_arg, envelope, mad));
 }
 
+/* Takes the train's next frame as its leader, and with it any that follow. */
 static ALWAYS_INLINE struct outcome
-take_frame(struct engine *engine, const struct frame *frame, bool handed_over)
+take_frame(struct engine *engine, struct train *train, bool handed_over)
 {
 	struct shard *shard = &engine->shard;
 	const struct netif *netif = shard->config.netif;
-	struct envelope envelope;
+	const struct frame *frame = train->next++;
+	struct envelope *envelope = &train->leader;
 	struct packet packet;
-	enum drop drop = packet_parse(frame->data, frame->len, netif->udp_port, &envelope, &packet);
+	enum drop drop = packet_parse(frame->data, frame->len, netif->udp_port, envelope, &packet);
 
 	if (UNLIKELY(drop != DROP_NONE))
 		return drop == DROP_NOT_ROCE ? take_other(engine, frame, handed_over)
 					     : ends_here(drop);
-	if (UNLIKELY(envelope.vlan != netif->vlan))
+	if (UNLIKELY(envelope->vlan != netif->vlan))
 		return ends_here(DROP_VLAN);
-	if (UNLIKELY(!netif_owns(netif, &envelope.dst)))
+	if (UNLIKELY(!netif_owns(netif, &envelope->dst)))
 		return ends_here(DROP_NOT_FOR_US);
 	/* The owner checks the ICRC, and so brings the payload into its own cache. */
 	if (engine->handover != NULL && packet.qpn != MAD_QPN &&
 	    owner_of(engine, packet.qpn) != shard->config.index)
 		return goes_to(owner_of(engine, packet.qpn));
-	if (UNLIKELY(!packet_icrc_ok(engine->icrc, &envelope))) {
+	if (UNLIKELY(!packet_icrc_ok(engine->icrc, envelope))) {
 		shard_note_bad_icrc(shard, packet.qpn);
 		return ends_here(DROP_ICRC);
 	}
 	if (UNLIKELY(packet.qpn == MAD_QPN))
-		return take_mad(engine, &envelope, &packet);
-	return ends_here(shard_input(shard, &envelope, &packet));
+		return take_mad(engine, envelope, &packet);
+	train->frame_len = frame->len;
+	return ends_here(shard_input(shard, train, &packet));
 }
 
 static void
@@ -133,17 +136,24 @@ take_burst(struct engine *engine, struct frame *frames, unsigned int count, bool
 {
 	struct shard *shard = &engine->shard;
 	struct port *port = shard->config.port;
-	unsigned int finished = 0;
+	struct train train;
+	unsigned int gone = 0;
 
-	for (unsigned int i = 0; i < count; i++) {
-		if (i + 1 < count)
-			__builtin_prefetch(frames[i + 1].data);
+	train.icrc = engine->icrc;
+	train.end = frames + count;
+	for (train.next = frames; train.next != train.end;) {
+		struct frame *frame = frames + (train.next - frames);
 
-		struct outcome outcome = take_frame(engine, &frames[i], handed_over);
+		if (frame + 1 != train.end)
+			__builtin_prefetch(frame[1].data);
+
+		struct outcome outcome = take_frame(engine, &train, handed_over);
 
 		if (UNLIKELY(outcome.next_engine != NOWHERE)) {
 			if (handover_put(engine->handover, shard->config.index, outcome.next_engine,
-					 &frames[i])) {
+					 frame)) {
+				/* The frames that stay close up towards the end. */
+				*frame = frames[gone++];
 				counter_add(&engine->handed_over, 1);
 				continue;
 			}
@@ -151,10 +161,9 @@ take_burst(struct engine *engine, struct frame *frames, unsigned int count, bool
 		}
 		if (UNLIKELY(outcome.drop != DROP_NONE))
 			counter_add(&shard->drops[outcome.drop], 1);
-		frames[finished++] = frames[i];
 	}
-	if (finished > 0)
-		port->ops->rx_free(port, shard->config.index, frames, finished);
+	if (gone < count)
+		port->ops->rx_free(port, shard->config.index, frames + gone, count - gone);
 }
 
 static unsigned int

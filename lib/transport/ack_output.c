@@ -31,13 +31,14 @@ ack_delay(struct qp *qp)
 }
 
 void
-ack_note_arrival(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
+ack_note_arrivals(struct qp *qp, const struct packet *first, uint64_t psn, uint32_t count,
+		  bool marked)
 {
 	struct responder *responder = &qp->responder;
 	const struct sack_run arrival = {
 		.psn = (uint16_t)psn,
-		.count = 1,
-		.flags = (packet->spray_flags & SPRAY_ATTEMPT_MASK) | (marked ? RUN_MARKED : 0),
+		.count = (uint8_t)count,
+		.flags = (first->spray_flags & SPRAY_ATTEMPT_MASK) | (marked ? RUN_MARKED : 0),
 		.host_ns = (uint32_t)qp->shard->arrived_after_ns,
 	};
 	struct sack_run *run =
@@ -45,13 +46,13 @@ ack_note_arrival(struct qp *qp, const struct packet *packet, uint64_t psn, bool 
 
 	if (responder->run_count > 0 && (uint16_t)(run->psn + run->count) == arrival.psn &&
 	    run->flags == arrival.flags && run->host_ns == arrival.host_ns &&
-	    run->count < UINT8_MAX)
-		run->count++;
-	/* If the port is full too, the bitmap will speak for this packet. */
+	    run->count + count <= UINT8_MAX)
+		run->count += arrival.count;
+	/* If the port is full too, the bitmap will speak for these. */
 	else if (responder->run_count < SACK_MAX_RUNS || ack_send(qp))
 		responder->runs[responder->run_count++] = arrival;
 
-	if (packet->flags & PACKET_ACK_REQUEST)
+	if (first->flags & PACKET_ACK_REQUEST)
 		ack_request(qp);
 	else if (!responder->ack_delayed)
 		ack_delay(qp);

@@ -3,9 +3,9 @@
 #include "transport/qp.h"
 
 static bool
-is_sprayed(const struct packet *packet)
+is_sprayed(const struct op_desc *op)
 {
-	return (packet->opcode & SERVICE_MASK) == SERVICE_SPRAYED;
+	return op->headers & HDR_SPRAY;
 }
 
 static ALWAYS_INLINE uint8_t *
@@ -69,7 +69,7 @@ tail_bytes(const struct packet *packet, const struct op_desc *op)
 		has_tail = packet->length - packet->offset - packet->payload_len < TAIL_BYTES;
 	else /* A standard SEND does not say where it ends. */
 		has_tail = (op->pos & POS_LAST) || (packet->spray_flags & SPRAY_HAS_TAIL) ||
-			   !is_sprayed(packet);
+			   !is_sprayed(op);
 	return has_tail ? min_u32(packet->payload_len, TAIL_BYTES) : 0;
 }
 
@@ -82,7 +82,7 @@ execute_early(struct qp *qp, const struct packet *packet, uint64_t psn, struct p
 	struct pieces pieces;
 
 	/* A packet that fails a check waits whole, and fails it again at commit. */
-	if (!is_sprayed(packet) || op->kind > KIND_WRITE || (packet->spray_flags & SPRAY_ORDERED) ||
+	if (!is_sprayed(op) || op->kind > KIND_WRITE || (packet->spray_flags & SPRAY_ORDERED) ||
 	    qp->shard->config.strict_order || psn == responder->head_psn ||
 	    check_lengths(responder, packet, op) != VERDICT_DONE)
 		return 0;
@@ -118,7 +118,7 @@ continues(const struct qp *qp, struct packet *packet, const struct op_desc *op)
 
 	if (UNLIKELY(first != (message->offset == 0) || (!first && message->kind != op->kind)))
 		return false;
-	if (is_sprayed(packet))
+	if (is_sprayed(op))
 		return packet->offset == message->offset &&
 		       (op->kind != KIND_SEND ||
 			((packet->aux - qp->rq.done) & SPRAY_AUX_MASK) == 0);
@@ -250,6 +250,45 @@ execute_data(struct qp *qp, struct packet *packet, const struct op_desc *op, uin
 	if (receive != NULL)
 		finish_receive(qp, receive, packet, op);
 	return VERDICT_DONE;
+}
+
+/* `kind` and most of `headers` are constants here, which leaves little of execute_data(). */
+static ALWAYS_INLINE uint32_t
+execute_followers(struct qp *qp, struct train *restrict train, struct packet *restrict leader,
+		  uint8_t kind, uint8_t headers)
+{
+	struct responder *responder = &qp->responder;
+	uint64_t first_psn = responder->head_psn;
+	struct packet packet;
+
+	while (train_peek(train, leader, headers, responder->head_psn,
+			  spray_tag(responder->nonce, responder->head_psn), &packet) &&
+	       !((packet.spray_flags ^ leader->spray_flags) & SPRAY_ATTEMPT_MASK) &&
+	       train_intact(train)) {
+		struct op_desc op = { .kind = kind,
+				      .pos = op_table[packet.opcode].pos,
+				      .headers = headers };
+
+		/* A refusal has changed nothing. The general way will meet it again, and answer. */
+		if (UNLIKELY(execute_data(qp, &packet, &op, 0) != VERDICT_DONE))
+			break;
+		leader->flags |= packet.flags & PACKET_ACK_REQUEST;
+		responder->head_psn++;
+		train->next++;
+	}
+	return (uint32_t)(responder->head_psn - first_psn);
+}
+
+uint32_t
+execute_train(struct qp *qp, struct train *train, struct packet *leader)
+{
+	const struct op_desc *op = &op_table[leader->opcode];
+	uint8_t headers = HDR_SPRAY | (op->headers & HDR_IMM);
+
+	if (op->kind == KIND_WRITE)
+		return execute_followers(qp, train, leader, KIND_WRITE, headers | HDR_RETH);
+	return op->headers == headers ? execute_followers(qp, train, leader, KIND_SEND, headers)
+				      : 0;
 }
 
 bool

@@ -52,10 +52,13 @@ flights_confirm(struct qp *qp, struct flight_page *page, uint64_t mask)
 }
 
 void
-flights_time(struct qp *qp, struct flight_page *page, uint64_t timed, struct feedback *feedback)
+flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed, struct feedback *feedback)
 {
 	unsigned int last = PAGE_PSNS - 1 - (unsigned int)__builtin_clzll(timed);
-	struct flow *flow = &qp->requester.flows[flight_direction(page, last)];
+	enum direction direction = flight_direction(page, last);
+	struct flow *flow = &qp->requester.flows[direction];
+	uint8_t paths[PAGE_PSNS];
+	unsigned int count = 0;
 
 	page->untimed &= ~timed;
 	feedback->now_ns = qp->shard->now_ns;
@@ -63,18 +66,11 @@ flights_time(struct qp *qp, struct flight_page *page, uint64_t timed, struct fee
 	feedback->rtt_ns = max_u64(excess_u64(feedback->now_ns, feedback->sent_ns), 1);
 	feedback->host_ns += shard_input_wait_ns(qp->shard);
 	feedback->inflight_bytes = flow->inflight_bytes + feedback->bytes;
+	/* A response carries no clock, so its request's trip is counted too. */
+	if (direction == INBOUND)
+		feedback->transit_ns = (uint32_t)excess_u64(feedback->rtt_ns, feedback->host_ns);
 	if (feedback->marked)
 		counter_add(&qp->counters.ecn_marks, feedback->packets);
-}
-
-void
-flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed, struct feedback *feedback)
-{
-	struct flow *flow = &qp->requester.flows[OUTBOUND];
-	uint8_t paths[PAGE_PSNS];
-	unsigned int count = 0;
-
-	flights_time(qp, page, timed, feedback);
 	loss_on_arrival(&flow->loss, feedback->sent_ns, feedback->now_ns);
 	cc_on_feedback(&flow->cc, feedback);
 	if (qp->requester.format != SPW_FORMAT_SPRAYED)

@@ -20,6 +20,7 @@
 #define RETRY_NS USEC(200)
 
 struct qp;
+struct train;
 
 /* A packet sent, or a response packet asked for. */
 struct flight {
@@ -189,10 +190,7 @@ unsigned int request_turn(struct sender *sender, unsigned int budget);
 uint32_t flights_confirm(struct qp *qp, struct flight_page *page, uint64_t mask);
 /* Marks PSNs to be sent again, whether flying or confirmed. */
 void flights_repeat(struct qp *qp, struct flight_page *page, uint64_t mask);
-/* Completes `feedback` with the timing of the PSNs in `timed`, which arrived together. */
-void flights_time(struct qp *qp, struct flight_page *page, uint64_t timed,
-		  struct feedback *feedback);
-/* The same for outbound PSNs, and tells their rate controller and paths. */
+/* Tells their flow of the PSNs in `timed`, which arrived together; it completes `feedback`. */
 void flights_feed(struct qp *qp, struct flight_page *page, uint64_t timed,
 		  struct feedback *feedback);
 /* The responder has the requests for these inbound PSNs, but has not reached them. */
@@ -228,14 +226,12 @@ void recovery_end_rnr(struct qp *qp);
 
 enum drop requester_take_ack(struct qp *qp, const struct packet *packet, uint64_t psn);
 enum drop requester_take_sack(struct qp *qp, const struct packet *packet, uint64_t head);
-enum drop requester_take_response(struct qp *qp, const struct packet *packet, uint64_t psn,
-				  bool marked);
+enum drop requester_take_response(struct qp *qp, struct train *train, const struct packet *packet,
+				  uint64_t psn);
 /* The responder has committed everything before `psn`. Returns the bytes newly confirmed. */
 uint32_t requester_note_executed(struct qp *qp, uint64_t psn);
 /* Feeds back bytes that were confirmed with no word of their timing. */
 void requester_feed_untimed(struct qp *qp, uint32_t bytes);
-/* Tells a rate controller and its paths of the responses that have been gathered for them. */
-void responses_feed(struct shard *shard);
 /* Finishes the oldest PSN, an inbound one that has been confirmed. False if it must be repeated. */
 bool requester_commit_response(struct qp *qp, struct send_wqe *wqe);
 

@@ -269,8 +269,16 @@ take_sprayed_once(struct qp *qp, struct packet *packet, uint64_t psn)
 	return window_admit(qp, packet, psn) ? DROP_NONE : DROP_NO_ROOM;
 }
 
+/* Whether the packet after `psn` would be committed as it arrives, and nothing else with it. */
+static ALWAYS_INLINE bool
+expects_next(const struct responder *responder, uint64_t psn)
+{
+	return responder->head_psn == psn + 1 && !responder_has_gap(responder) &&
+	       responder->refusal == 0 && !responder->starved;
+}
+
 static ALWAYS_INLINE enum drop
-take_sprayed(struct qp *qp, struct packet *packet, uint64_t psn, bool marked)
+take_sprayed(struct qp *qp, struct train *train, struct packet *packet, uint64_t psn)
 {
 	uint8_t kind = op_table[packet->opcode].kind;
 
@@ -291,7 +299,11 @@ take_sprayed(struct qp *qp, struct packet *packet, uint64_t psn, bool marked)
 		if (psn >= qp->responder.head_psn)
 			ack_request(qp);
 	} else if (LIKELY(drop == DROP_NONE || drop == DROP_DUPLICATE)) {
-		ack_note_arrival(qp, packet, psn, marked);
+		uint32_t count = 1;
+
+		if (train_may_go_on(train) && expects_next(&qp->responder, psn))
+			count += execute_train(qp, train, packet);
+		ack_note_arrivals(qp, packet, psn, count, envelope_marked(&train->leader));
 	}
 	return drop;
 }
@@ -361,7 +373,7 @@ take_standard(struct qp *qp, struct packet *packet, uint64_t psn)
 }
 
 enum drop
-responder_take(struct qp *qp, struct packet *packet, uint64_t psn, bool marked)
+responder_take(struct qp *qp, struct train *train, struct packet *packet, uint64_t psn)
 {
 	struct responder *responder = &qp->responder;
 	bool sprayed = (packet->opcode & SERVICE_MASK) == SERVICE_SPRAYED;
@@ -377,7 +389,7 @@ responder_take(struct qp *qp, struct packet *packet, uint64_t psn, bool marked)
 	}
 	if (!sprayed)
 		return take_standard(qp, packet, psn);
-	return take_sprayed(qp, packet, psn, marked);
+	return take_sprayed(qp, train, packet, psn);
 }
 
 void

@@ -10,6 +10,7 @@
 #include "wire/sack.h"
 
 struct qp;
+struct train;
 
 /* A packet that came before its turn, and what is left to do for it at commit. */
 struct slot {
@@ -153,7 +154,7 @@ void responder_init(struct qp *qp);
 void responder_start(struct qp *qp);
 /* Gives back all that it has borrowed, and sends no more. */
 void responder_stop(struct qp *qp);
-enum drop responder_take(struct qp *qp, struct packet *packet, uint64_t psn, bool marked);
+enum drop responder_take(struct qp *qp, struct train *train, struct packet *packet, uint64_t psn);
 /* A receive may have been posted. */
 void responder_on_receive(struct qp *qp);
 
@@ -175,6 +176,11 @@ void window_forget(struct qp *qp, uint64_t from, uint64_t to);
 
 /* Commits the request at the head, of which `placed_bytes` are in memory already. */
 enum verdict execute(struct qp *qp, struct packet *packet, uint32_t placed_bytes);
+/*
+ * With no gap open, commits the SENDs or WRITEs that follow `leader`, moves the head past them and
+ * returns how many. If any asks for an ACK, so will the leader.
+ */
+uint32_t execute_train(struct qp *qp, struct train *train, struct packet *leader);
 /* Places an early sprayed packet up to its tail. Returns how many bytes; zero if it must wait. */
 uint32_t execute_early(struct qp *qp, const struct packet *packet, uint64_t psn,
 		       struct psn_page *page);
@@ -192,8 +198,9 @@ void responses_discard(struct qp *qp);
 
 /* ack_output.c: ACKs, NAKs and selective ACKs. */
 
-/* Sprayed: notes an arrival for the next selective ACK, and sees that one will go. */
-void ack_note_arrival(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked);
+/* Sprayed: notes `count` arrivals from `psn` for the next selective ACK, and sees that one goes. */
+void ack_note_arrivals(struct qp *qp, const struct packet *first, uint64_t psn, uint32_t count,
+		       bool marked);
 /* An ACK goes at the end of this poll. */
 void ack_request(struct qp *qp);
 /* An ACK goes soon, unless one goes sooner. */

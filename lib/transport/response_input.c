@@ -95,25 +95,20 @@ requester_commit_response(struct qp *qp, struct send_wqe *wqe)
 	return true;
 }
 
-/* Places the response, or holds it for its turn. */
-static enum drop
-deliver(struct qp *qp, struct send_wqe *wqe, uint64_t psn, const uint8_t *data, uint32_t length)
+/* Places the response, or holds it for its turn. `in_turn`: all before it are in place. */
+static ALWAYS_INLINE enum drop
+deliver(struct qp *qp, struct flight_page *page, const struct pieces *pieces, uint64_t psn,
+	const uint8_t *data, uint32_t length, bool in_turn)
 {
-	struct flight_page *page = flight_page(&qp->requester, psn);
-	uint64_t ahead = psn - qp->requester.oldest_psn;
-	struct pieces pieces;
-
-	if (!locate(qp, wqe, psn, &pieces))
-		return DROP_ACCESS;
-	if (LIKELY(ahead == 0) || length == 0) {
-		store(qp, psn, &pieces, data, length);
+	if (LIKELY(in_turn) || length == 0) {
+		store(qp, psn, pieces, data, length);
 		return DROP_NONE;
 	}
-	qp_note_reorder_depth(qp, ahead);
+	qp_note_reorder_depth(qp, psn - qp->requester.oldest_psn);
 	/* A page records one range for each PSN. */
-	if (pieces.count == 1 && !qp->shard->config.strict_order) {
-		store(qp, psn, &pieces, data, length);
-		page_note_placed(&page->common, psn, pieces.piece[0].at, length);
+	if (pieces->count == 1 && !qp->shard->config.strict_order) {
+		store(qp, psn, pieces, data, length);
+		page_note_placed(&page->common, psn, pieces->piece[0].at, length);
 		counter_add(&qp->counters.placed_early, 1);
 		return DROP_NONE;
 	}
@@ -126,69 +121,70 @@ deliver(struct qp *qp, struct send_wqe *wqe, uint64_t psn, const uint8_t *data, 
 	return DROP_NONE;
 }
 
-void
-responses_feed(struct shard *shard)
+/* Whether the response is a first attempt, on time, that will not have to be asked for again. */
+static ALWAYS_INLINE bool
+is_plain(const struct requester *requester, const struct flight_page *page,
+	 const struct packet *packet, uint64_t psn)
 {
-	struct response_run *run = &shard->response_run;
-	struct requester *requester = &run->qp->requester;
-	struct flow *flow = &requester->flows[INBOUND];
-	struct feedback *feedback = &run->feedback;
-
-	/* A response carries no clock, so its request's trip is counted too. */
-	feedback->transit_ns = (uint32_t)excess_u64(feedback->rtt_ns, feedback->host_ns);
-	loss_on_arrival(&flow->loss, feedback->sent_ns, feedback->now_ns);
-	cc_on_feedback(&flow->cc, feedback);
-	if (requester->format == SPW_FORMAT_SPRAYED)
-		path_on_feedback(&flow->paths, run->paths, feedback->packets, feedback);
-	run->qp = NULL;
+	return (page->flying & page->untimed & psn_bit(psn)) && packet->spray_flags == 0 &&
+	       page->flights[page_index(psn)].attempt == 0 &&
+	       !stamp_before(packet->offset, requester->read_floor);
 }
 
-/* Responses that come together and alike are fed back as one, as a run in a selective ACK is. */
-static void
-gather(struct qp *qp, uint8_t path, const struct feedback *feedback)
+/* Delivers the full responses that follow `leader` and answer its request. Returns their end. */
+static uint64_t
+deliver_train(struct qp *qp, struct train *restrict train, const struct packet *restrict leader,
+	      const struct send_wqe *wqe, uint64_t psn)
 {
-	struct response_run *run = &qp->shard->response_run;
-	struct feedback *sum = &run->feedback;
+	const struct requester *requester = &qp->requester;
+	struct flight_page *page = flight_page(requester, psn);
+	struct flight *flight = &page->flights[page_index(psn)];
+	uint64_t end = min_u64(min_u64(requester->next_psn, page_base(psn) + PAGE_PSNS),
+			       wqe->first_psn + wqe->length / requester->mtu);
+	bool in_turn = psn == requester->oldest_psn;
+	struct packet packet;
+	struct pieces pieces;
 
-	if (run->qp == qp && sum->marked == feedback->marked &&
-	    sum->packets < ARRAY_LEN(run->paths) && run->paths[0] == path &&
-	    feedback->sent_ns == sum->sent_ns + 1) {
-		sum->sent_ns = feedback->sent_ns;
-		sum->bytes += feedback->bytes;
-		run->paths[sum->packets++] = path;
-		return;
+	for (psn++, flight++; psn < end; psn++, flight++, train->next++) {
+		if (flight->sent_ns != flight[-1].sent_ns + 1 || flight->path != flight[-1].path ||
+		    !train_peek(train, leader, HDR_SPRAY, psn, spray_tag(requester->nonce, psn),
+				&packet) ||
+		    !is_plain(requester, page, &packet, psn) || !train_intact(train) ||
+		    !pieces_resolve(&pieces, qp->shard->config.mrs, qp->config.pd, wqe->sges,
+				    response_offset(qp, wqe, psn), packet.payload_len,
+				    SPW_ACCESS_LOCAL_WRITE) ||
+		    deliver(qp, page, &pieces, psn, packet.payload, packet.payload_len, in_turn) !=
+			    DROP_NONE)
+			break;
+		flight->stamp = packet.offset;
 	}
-	if (run->qp != NULL)
-		responses_feed(qp->shard);
-	run->qp = qp;
-	run->paths[0] = path;
-	*sum = *feedback;
+	return psn;
 }
 
+/* Confirms [psn, end), of one page, with what the first one's packet says. */
 static void
-confirm(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
+confirm(struct qp *qp, const struct packet *packet, uint64_t psn, uint64_t end, bool marked)
 {
 	struct requester *requester = &qp->requester;
 	struct flight_page *page = flight_page(requester, psn);
 	struct flight *flight = &page->flights[page_index(psn)];
 	struct flow *flow = &requester->flows[INBOUND];
-	uint64_t bit = psn_bit(psn);
+	uint64_t mask = page_range(page_base(psn), psn, end);
 	/* The standard format cannot say which attempt it answers; the latest is likeliest. */
 	bool same_attempt = requester->format == SPW_FORMAT_STANDARD ||
 			    flight->attempt == (packet->spray_flags & SPRAY_ATTEMPT_MASK);
 	struct feedback feedback = { .host_ns = (uint64_t)packet->aux << HOST_TIME_SHIFT,
-				     .packets = 1,
+				     .packets = (uint32_t)(end - psn),
 				     .marked = marked };
 
-	if (UNLIKELY(!same_attempt || (page->lost & bit)))
+	if (UNLIKELY(!same_attempt || (page->lost & mask)))
 		loss_on_mistake(&flow->loss, qp->shard->now_ns);
 	flight->stamp = packet->offset;
-	requester->answered_psn = max_u64(requester->answered_psn, psn + 1);
-	feedback.bytes = flights_confirm(qp, page, bit);
-	if (LIKELY((page->untimed & bit) && same_attempt &&
+	requester->answered_psn = max_u64(requester->answered_psn, end);
+	feedback.bytes = flights_confirm(qp, page, mask);
+	if (LIKELY((page->untimed & mask) && same_attempt &&
 		   !(packet->spray_flags & SPRAY_WAITED))) {
-		flights_time(qp, page, bit, &feedback);
-		gather(qp, flight->path, &feedback);
+		flights_feed(qp, page, mask, &feedback);
 	} else {
 		feedback.now_ns = qp->shard->now_ns;
 		feedback.inflight_bytes = flow->inflight_bytes + feedback.bytes;
@@ -213,14 +209,15 @@ predates_rewind(struct requester *requester, uint64_t psn)
 }
 
 enum drop
-requester_take_response(struct qp *qp, const struct packet *packet, uint64_t psn, bool marked)
+requester_take_response(struct qp *qp, struct train *train, const struct packet *packet,
+			uint64_t psn)
 {
 	struct requester *requester = &qp->requester;
 
 	if (UNLIKELY(!requester_in_flight(requester, psn)))
 		return psn < requester->oldest_psn ? DROP_DUPLICATE : DROP_WINDOW;
 
-	const struct flight_page *page = flight_page(requester, psn);
+	struct flight_page *page = flight_page(requester, psn);
 	struct send_wqe *wqe = work_queue_at(&qp->sq, page->flights[page_index(psn)].wqe);
 	bool atomic = op_table[packet->opcode].kind == KIND_ATOMIC_ACK;
 	const uint8_t *data = atomic ? (const uint8_t *)&packet->operand : packet->payload;
@@ -243,12 +240,20 @@ requester_take_response(struct qp *qp, const struct packet *packet, uint64_t psn
 	if (UNLIKELY(predates_rewind(requester, psn)))
 		return DROP_SEQUENCE;
 
-	enum drop drop = deliver(qp, wqe, psn, data, length);
+	struct pieces pieces;
+	uint64_t end = psn + 1;
+	enum drop drop = locate(qp, wqe, psn, &pieces)
+				 ? deliver(qp, page, &pieces, psn, data, length,
+					   psn == requester->oldest_psn)
+				 : DROP_ACCESS;
 
 	if (UNLIKELY(drop != DROP_NONE))
 		return drop;
-	counter_add(&qp->counters.bytes_received, length);
-	confirm(qp, packet, psn, marked);
+	if (train_may_go_on(train) && requester->format == SPW_FORMAT_SPRAYED &&
+	    requester->halt_psn == NEVER && is_plain(requester, page, packet, psn))
+		end = deliver_train(qp, train, packet, wqe, psn);
+	counter_add(&qp->counters.bytes_received, (end - psn) * length);
+	confirm(qp, packet, psn, end, envelope_marked(&train->leader));
 	if (UNLIKELY(page->flights[page_index(psn)].attempt != 0) && !atomic &&
 	    requester->format == SPW_FORMAT_STANDARD)
 		repeat_stale_reads(qp, wqe->end_psn);

@@ -109,7 +109,7 @@ send_cnp(struct qp *qp)
 }
 
 static enum drop
-take_request(struct qp *qp, struct packet *packet, uint8_t service, bool marked)
+take_request(struct qp *qp, struct train *train, struct packet *packet, uint8_t service)
 {
 	struct responder *responder = &qp->responder;
 	uint64_t psn = psn_expand(packet->psn, responder->head_psn);
@@ -121,11 +121,11 @@ take_request(struct qp *qp, struct packet *packet, uint8_t service, bool marked)
 	} else if (UNLIKELY(responder->format == SPW_FORMAT_SPRAYED)) {
 		return DROP_STALE;
 	}
-	return responder_take(qp, packet, psn, marked);
+	return responder_take(qp, train, packet, psn);
 }
 
 static enum drop
-take_feedback(struct qp *qp, const struct packet *packet, uint8_t service, bool marked)
+take_feedback(struct qp *qp, struct train *train, const struct packet *packet, uint8_t service)
 {
 	struct requester *requester = &qp->requester;
 	uint64_t psn = psn_expand(packet->psn, requester->oldest_psn);
@@ -147,7 +147,7 @@ take_feedback(struct qp *qp, const struct packet *packet, uint8_t service, bool 
 	case KIND_ACK:
 		return requester_take_ack(qp, packet, psn);
 	default:
-		return requester_take_response(qp, packet, psn, marked);
+		return requester_take_response(qp, train, packet, psn);
 	}
 }
 
@@ -160,12 +160,12 @@ service_fits(enum spw_qp_type type, uint8_t service)
 }
 
 enum drop
-shard_input(struct shard *shard, const struct envelope *envelope, struct packet *packet)
+shard_input(struct shard *shard, struct train *train, struct packet *packet)
 {
+	const struct envelope *envelope = &train->leader;
 	struct qp *qp = shard_find_qp(shard, packet->qpn);
 	const struct op_desc *op = &op_table[packet->opcode];
 	uint8_t service = packet->opcode & SERVICE_MASK;
-	bool marked = (envelope->traffic_class & ECN_MASK) == ECN_MARKED;
 
 	if (UNLIKELY(qp == NULL))
 		return DROP_UNKNOWN_QP;
@@ -189,19 +189,17 @@ shard_input(struct shard *shard, const struct envelope *envelope, struct packet 
 		cc_on_cnp(&qp->requester.flows[OUTBOUND].cc, shard->now_ns);
 		return DROP_NONE;
 	}
-	if (UNLIKELY(marked) && service != SERVICE_SPRAYED && op->has_payload)
+	if (UNLIKELY(envelope_marked(envelope)) && service != SERVICE_SPRAYED && op->has_payload)
 		send_cnp(qp);
 	if (service == SERVICE_UC)
 		return uc_take(qp, packet, psn_expand(packet->psn, qp->responder.head_psn));
-	return op_is_request(op) ? take_request(qp, packet, service, marked)
-				 : take_feedback(qp, packet, service, marked);
+	return op_is_request(op) ? take_request(qp, train, packet, service)
+				 : take_feedback(qp, train, packet, service);
 }
 
 void
 shard_transmit(struct shard *shard, unsigned int budget)
 {
-	if (shard->response_run.qp != NULL)
-		responses_feed(shard);
 	while (!list_empty(&shard->advancing))
 		requester_advance(
 			CONTAINER_OF(list_pop(&shard->advancing), struct qp, requester.advancing));

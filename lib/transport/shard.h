@@ -8,6 +8,7 @@
 #include "transport/doorbell.h"
 #include "transport/read_log.h"
 #include "transport/scheduler.h"
+#include "transport/train.h"
 #include "util/id_table.h"
 #include "util/pool.h"
 
@@ -25,13 +26,6 @@ struct shard_config {
 
 struct hello;
 struct qp;
-
-/* The feedback from the latest responses, which belong to one READ request of one QP. */
-struct response_run {
-	struct qp *qp; /* NULL if there is none; never left set past a poll */
-	struct feedback feedback;
-	uint8_t paths[PORT_BURST];
-};
 
 struct shard {
 	struct shard_config config;
@@ -54,7 +48,6 @@ struct shard {
 	struct pool responses;
 	struct read_log_entry *read_log;
 
-	struct response_run response_run;
 	uint64_t next_hello_ns;
 	/* If set, gets the answers to hello_ask_device(). */
 	void (*on_device_answer)(void *arg, const struct spw_gid *from, const struct hello *answer);
@@ -72,8 +65,11 @@ void shard_fini(struct shard *shard);
 
 struct qp *shard_find_qp(const struct shard *shard, uint32_t qpn);
 
-/* Takes a packet for one of the shard's QPs. Its ICRC and destination have passed. */
-enum drop shard_input(struct shard *shard, const struct envelope *envelope, struct packet *packet);
+/*
+ * Takes the packet that leads `train`, for one of the shard's QPs. Its ICRC and destination have
+ * passed. It moves the train past any followers that it takes too.
+ */
+enum drop shard_input(struct shard *shard, struct train *train, struct packet *packet);
 /* A frame that names `qpn` failed its ICRC. This only helps to explain a later failure. */
 void shard_note_bad_icrc(struct shard *shard, uint32_t qpn);
 

@@ -153,6 +153,12 @@ packet_icrc_ok(const struct icrc_kernel *icrc, const struct envelope *envelope)
 	return icrc->sum(envelope->ip, envelope->icrc_offset, envelope->ipv6) == stored;
 }
 
+static inline bool
+envelope_marked(const struct envelope *envelope)
+{
+	return (envelope->traffic_class & ECN_MASK) == ECN_MARKED;
+}
+
 static inline const uint8_t *
 envelope_src_mac(const struct envelope *envelope)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* From a received frame to a struct packet. */
-#include "util/bytes.h"
-#include "wire/layout.h"
+#include "wire/packet_parse.h"
+
 #include "wire/mad.h"
 
 static ALWAYS_INLINE bool
@@ -63,49 +63,6 @@ parse_ipv6(const uint8_t *ip, uint32_t room, struct envelope *envelope, uint32_t
 	return DROP_NONE;
 }
 
-static ALWAYS_INLINE void
-parse_extensions(const uint8_t *at, unsigned int headers, struct packet *packet)
-{
-	if (headers & HDR_SPRAY) {
-		uint32_t word = load_be32(at + 8);
-
-		packet->tag = load_be32(at);
-		packet->offset = load_be32(at + 4);
-		packet->spray_flags = (uint8_t)(word >> 24);
-		packet->aux = word & LOW_24_BITS;
-		at += SPRAY_BYTES;
-	}
-	if (UNLIKELY(headers & HDR_DETH)) {
-		packet->qkey = load_be32(at);
-		packet->src_qpn = load_be32(at + 4) & QPN_MASK;
-		at += DETH_BYTES;
-	}
-	if (headers & HDR_RETH) {
-		packet->va = load_be64(at);
-		packet->rkey = load_be32(at + 8);
-		packet->length = load_be32(at + 12);
-		at += RETH_BYTES;
-	}
-	if (!(headers & (HDR_ATOMIC | HDR_AETH | HDR_IMM | HDR_IETH)))
-		return;
-	if (headers & HDR_ATOMIC) {
-		packet->va = load_be64(at);
-		packet->rkey = load_be32(at + 8);
-		packet->operand = load_be64(at + 12);
-		packet->compare = load_be64(at + 20);
-	}
-	if (headers & HDR_AETH) {
-		uint32_t word = load_be32(at);
-
-		packet->syndrome = (uint8_t)(word >> 24);
-		packet->msn = word & LOW_24_BITS;
-		if (headers & HDR_ATOMIC_ACK)
-			packet->operand = load_be64(at + AETH_BYTES);
-	}
-	if (headers & (HDR_IMM | HDR_IETH))
-		packet->imm = load_be32(at);
-}
-
 /* `len` runs from the BTH through the pad. Reserved bits are ignored: real NICs set some. */
 static ALWAYS_INLINE enum drop
 parse_transport(const uint8_t *bth, uint32_t len, struct packet *packet)
@@ -136,9 +93,8 @@ parse_transport(const uint8_t *bth, uint32_t len, struct packet *packet)
 		return DROP_PAYLOAD_LENGTH;
 	packet->opcode = opcode;
 	packet->psn = psn_word & PSN_MASK;
-	packet->flags = (bits & (PACKET_SOLICITED | PACKET_MIGRATED)) |
-			((psn_word >> BTH_ACK_REQUEST_BIT) ? PACKET_ACK_REQUEST : 0) |
-			((qpn_word >> BTH_BECN_BIT & 1) ? PACKET_BECN : 0);
+	packet->flags =
+		parse_flags(bits, psn_word) | ((qpn_word >> BTH_BECN_BIT & 1) ? PACKET_BECN : 0);
 	parse_extensions(bth + BTH_BYTES, op->headers, packet);
 	return DROP_NONE;
 }

@@ -1,4 +1,4 @@
-foreach topic : ['corners', 'drops', 'sharing']
+foreach topic : ['corners', 'drops', 'sharing', 'trains']
   test('engine-' + topic,
     executable('test_' + topic, 'test_' + topic + '.c', dependencies: support_dep), timeout: 300)
 endforeach
