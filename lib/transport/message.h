@@ -26,6 +26,16 @@ message_start(struct qp *qp, struct send_wqe *wqe, uint64_t psn, uint32_t mtu)
 	return message_keys_valid(qp, wqe);
 }
 
+/* Where those bytes are, if the request is inline or in one piece. NULL if its key is bad. */
+static ALWAYS_INLINE const uint8_t *
+message_source(const struct qp *qp, const struct send_wqe *wqe, uint32_t offset, uint32_t length)
+{
+	if (wqe->flags & SPW_SEND_INLINE)
+		return (const uint8_t *)wqe->sges + offset;
+	return mr_resolve(qp->shard->config.mrs, qp->config.pd, wqe->sges[0].key,
+			  wqe->sges[0].addr + offset, length, 0);
+}
+
 /* Fills in the packet at `psn`, but for path and spray fields. False if a local key is bad. */
 static ALWAYS_INLINE bool
 message_packet(struct qp *qp, const struct send_wqe *wqe, uint64_t psn, uint8_t service,
@@ -41,11 +51,8 @@ message_packet(struct qp *qp, const struct send_wqe *wqe, uint64_t psn, uint8_t 
 		UNLIKELY(wqe->flags & SPW_SEND_SOLICITED) && last && wqe->opcode != SPW_OP_WRITE;
 	const uint8_t *payload;
 
-	if (wqe->flags & SPW_SEND_INLINE)
-		payload = (const uint8_t *)wqe->sges + offset;
-	else if (LIKELY(wqe->num_sge == 1 && length > 0))
-		payload = mr_resolve(qp->shard->config.mrs, qp->config.pd, wqe->sges[0].key,
-				     wqe->sges[0].addr + offset, length, 0);
+	if (LIKELY((wqe->flags & SPW_SEND_INLINE) || (wqe->num_sge == 1 && length > 0)))
+		payload = message_source(qp, wqe, offset, length);
 	else
 		payload = message_gather(qp, wqe, offset, length,
 					 packet_payload_at(frame, &qp->route, opcode));

@@ -22,7 +22,7 @@ struct mr {
 	 SPW_ACCESS_REMOTE_INVALIDATE)
 
 /* The region, if it is in `pd` and grants `access`. Good only until the engine's poll ends. */
-static inline struct mr *
+static ALWAYS_INLINE struct mr *
 mr_find(const struct id_table *mrs, const void *pd, uint32_t key, uint32_t access)
 {
 	struct id_entry *entry = id_table_find(mrs, key);
@@ -41,7 +41,7 @@ mr_find(const struct id_table *mrs, const void *pd, uint32_t key, uint32_t acces
 }
 
 /* Where `length` bytes at `iova` are, or NULL if the key does not grant them. */
-static inline uint8_t *
+static ALWAYS_INLINE uint8_t *
 mr_resolve(const struct id_table *mrs, const void *pd, uint32_t key, uint64_t iova, uint64_t length,
 	   uint32_t access)
 {

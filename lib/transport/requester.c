@@ -194,7 +194,8 @@ requester_retire(struct qp *qp)
 	struct requester *requester = &qp->requester;
 	uint64_t base = page_base(requester->oldest_psn);
 
-	for (; qp->sq.done != requester->sending + requester->started; qp->sq.done++) {
+	for (uint32_t end = requester->sending + requester->started; qp->sq.done != end;
+	     qp->sq.done++) {
 		struct send_wqe *wqe = work_queue_at(&qp->sq, qp->sq.done);
 
 		if (LIKELY(wqe->status == SPW_OK))

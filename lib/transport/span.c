@@ -76,6 +76,16 @@ take_off(struct turn *turn, enum direction direction, uint64_t from, uint64_t to
 	turn->packets += (unsigned int)(to - from);
 }
 
+/* While an atomic or an invalidate may be missing, nothing may be placed ahead of it. */
+static ALWAYS_INLINE uint8_t
+order_flag(const struct requester *requester)
+{
+	return UNLIKELY(requester->oldest_psn < requester->barrier_psn) &&
+			       requester->executed_psn < requester->barrier_psn
+		       ? SPRAY_ORDERED
+		       : 0;
+}
+
 /* Chooses the packet's path and fills in its spray header. */
 static ALWAYS_INLINE uint8_t
 spray(struct qp *qp, enum direction direction, uint64_t psn, uint8_t attempt, struct packet *packet)
@@ -86,10 +96,7 @@ spray(struct qp *qp, enum direction direction, uint64_t psn, uint8_t attempt, st
 
 	packet->entropy = path_entropy(paths, path);
 	packet->tag = spray_tag(requester->nonce, psn);
-	packet->spray_flags = attempt;
-	if (UNLIKELY(requester->oldest_psn < requester->barrier_psn) &&
-	    requester->executed_psn < requester->barrier_psn)
-		packet->spray_flags |= SPRAY_ORDERED;
+	packet->spray_flags = attempt | order_flag(requester);
 	return path;
 }
 
@@ -104,6 +111,27 @@ struct data_burst {
 	uint32_t batch;
 	uint8_t attempt;
 };
+
+/* Records the packet's flight, and has it ask for an ACK if that is `awaited` or due. */
+static ALWAYS_INLINE void
+book_packet(struct data_burst *burst, struct packet *packet, uint32_t wqe_index, uint8_t path,
+	    bool awaited)
+{
+	uint16_t bytes = (uint16_t)(packet->payload_len + CC_PACKET_OVERHEAD);
+
+	burst->bytes += bytes;
+	/* A sprayed responder acknowledges soon anyway; this asks for it at once. */
+	if (burst->psn >= burst->ack_psn || burst->bytes >= burst->ack_bytes || awaited) {
+		packet->flags |= PACKET_ACK_REQUEST;
+		burst->ack_psn = burst->psn + burst->batch;
+	}
+	*burst->flight++ = (struct flight){ .sent_ns = ++burst->sent_ns,
+					    .wqe = wqe_index,
+					    .bytes = bytes,
+					    .path = path,
+					    .attempt = burst->attempt };
+	burst->psn++;
+}
 
 static ALWAYS_INLINE bool
 send_data_packet(struct qp *qp, struct data_burst *burst, struct send_wqe *wqe, uint32_t wqe_index,
@@ -122,25 +150,84 @@ send_data_packet(struct qp *qp, struct data_burst *burst, struct send_wqe *wqe, 
 			packet.spray_flags |= SPRAY_HAS_TAIL;
 	}
 
-	uint16_t bytes = (uint16_t)(packet.payload_len + CC_PACKET_OVERHEAD);
-
-	burst->bytes += bytes;
-	/* A sprayed responder acknowledges soon anyway; this asks for it at once. */
-	if (burst->psn >= burst->ack_psn || burst->bytes >= burst->ack_bytes ||
-	    (burst->psn + 1 == wqe->end_psn && (!sprayed || (wqe->flags & SPW_SEND_SIGNALED)))) {
-		packet.flags |= PACKET_ACK_REQUEST;
-		burst->ack_psn = burst->psn + burst->batch;
-	}
-	*burst->flight++ = (struct flight){ .sent_ns = ++burst->sent_ns,
-					    .wqe = wqe_index,
-					    .bytes = bytes,
-					    .path = path,
-					    .attempt = burst->attempt };
-	burst->psn++;
+	book_packet(burst, &packet, wqe_index, path,
+		    burst->psn + 1 == wqe->end_psn &&
+			    (!sprayed || (wqe->flags & SPW_SEND_SIGNALED)));
 	txq_commit(&qp->shard->txq,
 		   packet_build_inline(frame, &qp->route, &packet,
 				       (sprayed ? HDR_SPRAY : 0) | HDR_RETH | HDR_IMM | HDR_IETH));
 	return true;
+}
+
+/* Whether `wqe` makes a frame that has the shape of `leader`'s, and has nothing to wait for. */
+static ALWAYS_INLINE bool
+is_like(const struct send_wqe *wqe, const struct send_wqe *leader)
+{
+	return wqe->length == leader->length && wqe->opcode == leader->opcode &&
+	       wqe->num_sge == 1 &&
+	       !((wqe->flags ^ (leader->flags & ~SPW_SEND_FENCE)) & ~SPW_SEND_SIGNALED);
+}
+
+/*
+ * `leader`, a sprayed request of one packet, has just been built. Starts and sends the like
+ * requests after it from a copy of its headers, until `end` or `allowance`, and returns how many.
+ */
+static NOINLINE uint32_t
+send_train(struct qp *qp, struct data_burst *restrict burst, const struct send_wqe *restrict leader,
+	   uint64_t end, uint64_t allowance)
+{
+	struct requester *requester = &qp->requester;
+	struct path_set *paths = &requester->flows[OUTBOUND].paths;
+	struct txq *txq = &qp->shard->txq;
+	const struct frame model = txq->frames[txq->built - 1];
+	unsigned int headers =
+		HDR_SPRAY | (op_table[message_operations[leader->opcode][POS_ONLY]].headers &
+			     (HDR_RETH | HDR_IMM));
+	/* No further, for the leader's frame must not be sent meanwhile. */
+	uint32_t most = min_u32(min_u32(txq->allocated - txq->built, (uint32_t)(end - burst->psn)),
+				qp->sq.known_posted - requester->sending);
+	struct packet packet = { .payload_len = leader->length,
+				 .length = leader->length,
+				 .tag = spray_tag(requester->nonce, burst->psn),
+				 .spray_flags = SPRAY_HAS_TAIL | order_flag(requester) };
+	uint32_t count = 0;
+
+	for (; count < most && burst->bytes < allowance; count++) {
+		struct send_wqe *wqe = work_queue_at(&qp->sq, requester->sending + count);
+
+		if (!is_like(wqe, leader) ||
+		    (packet.payload = message_source(qp, wqe, 0, packet.length)) == NULL)
+			break;
+
+		uint8_t path = path_pick(paths);
+
+		wqe->first_psn = burst->psn;
+		wqe->end_psn = burst->psn + 1;
+		requester_number_receive(requester, wqe);
+		packet.psn = (uint32_t)burst->psn;
+		packet.entropy = path_entropy(paths, path);
+		packet.flags = 0;
+		packet.aux = wqe->receive;
+		packet.va = wqe->remote_addr;
+		packet.rkey = wqe->remote_key;
+		packet.imm = wqe->imm;
+		book_packet(burst, &packet, requester->sending + count, path,
+			    wqe->flags & SPW_SEND_SIGNALED);
+		packet_build_follower(txq->frames[txq->built].data, model.data, model.len,
+				      &qp->route, &packet, headers);
+		txq_commit(txq, model.len);
+	}
+	requester->sending += count;
+	requester->next_psn = burst->psn;
+	return count;
+}
+
+static ALWAYS_INLINE bool
+may_lead_train(struct qp *qp, const struct send_wqe *wqe)
+{
+	return wqe->first_psn + 1 == wqe->end_psn && wqe->length > 0 &&
+	       wqe->opcode != SPW_OP_SEND_INV && qp_state(qp) == SPW_QP_RTS &&
+	       work_queue_has(&qp->sq, qp->requester.sending);
 }
 
 /* The next request, started, if it is posted and is another SEND or WRITE. */
@@ -193,6 +280,8 @@ send_data(struct turn *turn, const struct span *span, struct flight_page *page, 
 
 		bool finished = burst.attempt == 0 && pass_new(requester, wqe, burst.psn);
 
+		if (sprayed && finished && may_lead_train(qp, wqe))
+			wqe_index += send_train(qp, &burst, wqe, end, allowance);
 		if (burst.psn == end || burst.bytes >= allowance)
 			break;
 		if (finished) {

@@ -35,6 +35,13 @@ turn_block(struct turn *turn, uint64_t wake_ns)
 	return false;
 }
 
+static ALWAYS_INLINE void
+requester_number_receive(struct requester *requester, struct send_wqe *wqe)
+{
+	wqe->receive = requester->receives;
+	requester->receives += wqe->opcode != SPW_OP_WRITE;
+}
+
 static ALWAYS_INLINE bool
 turn_start_request(struct turn *turn, struct send_wqe *wqe)
 {
@@ -49,12 +56,10 @@ turn_start_request(struct turn *turn, struct send_wqe *wqe)
 		requester_doom(qp, wqe, SPW_LOCAL_PROTECTION_ERROR);
 		return turn_block(turn, NEVER);
 	}
-	if (wqe_direction(wqe) == INBOUND) {
+	if (wqe_direction(wqe) == INBOUND)
 		requester->asked_psn = wqe->end_psn;
-	} else {
-		wqe->receive = requester->receives;
-		requester->receives += wqe->opcode != SPW_OP_WRITE;
-	}
+	else
+		requester_number_receive(requester, wqe);
 	if (UNLIKELY(wqe_is_atomic(wqe) || wqe->opcode == SPW_OP_SEND_INV))
 		requester->barrier_psn = wqe->end_psn;
 	return true;

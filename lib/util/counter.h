@@ -10,19 +10,19 @@ struct counter {
 	_Atomic uint64_t value;
 };
 
-static inline uint64_t
+static ALWAYS_INLINE uint64_t
 counter_get(const struct counter *c)
 {
 	return atomic_load_explicit(&c->value, memory_order_relaxed);
 }
 
-static inline void
+static ALWAYS_INLINE void
 counter_set(struct counter *c, uint64_t value)
 {
 	atomic_store_explicit(&c->value, value, memory_order_relaxed);
 }
 
-static inline void
+static ALWAYS_INLINE void
 counter_add(struct counter *c, uint64_t n)
 {
 	counter_set(c, counter_get(c) + n);

@@ -37,7 +37,7 @@ void id_table_fini(struct id_table *table);
 int id_table_add(struct id_table *table, struct id_entry *entry, struct id_slots **retired);
 void id_table_remove(struct id_table *table, struct id_entry *entry);
 
-static inline struct id_entry *
+static ALWAYS_INLINE struct id_entry *
 id_table_find(const struct id_table *table, uint32_t id)
 {
 	/* Both loads pair with the release stores in id_table_add(). */
