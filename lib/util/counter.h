@@ -4,7 +4,8 @@
 #define SPW_UTIL_COUNTER_H
 
 #include <stdatomic.h>
-#include <stdint.h>
+
+#include "util/base.h"
 
 struct counter {
 	_Atomic uint64_t value;
