@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <glob.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -230,6 +231,21 @@ add_device_args(struct launch *launch, const char *nic)
 	return 0;
 }
 
+/* Whether DPDK can make its directory, by its own rules. The one in /tmp serves only one user. */
+static bool
+has_runtime_directory(void)
+{
+	const char *parent = getenv("RUNTIME_DIRECTORY");
+	char path[PATH_MAX];
+
+	if (parent == NULL)
+		parent = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
+	if (parent == NULL)
+		parent = "/tmp";
+	(void)snprintf(path, sizeof(path), "%s/dpdk", parent);
+	return access(access(path, F_OK) == 0 ? path : parent, W_OK | X_OK) == 0;
+}
+
 static int
 build_args(struct launch *launch, const char *nic, const char *extra)
 {
@@ -250,6 +266,9 @@ build_args(struct launch *launch, const char *nic, const char *extra)
 			       sched_getcpu());
 		add_arg(launch, launch->lcores);
 	}
+	/* Only its telemetry needs the directory, and DPDK would not start without. */
+	if (!has_runtime_directory() && !has_option(launch, "--telemetry"))
+		add_arg(launch, "--no-telemetry");
 	eal.verbose = has_option(launch, "--log-level");
 	return 0;
 }

@@ -4,8 +4,11 @@
  * When the disk falls behind, the port slows down rather than leave frames out.
  */
 #include <errno.h>
+#include <limits.h>
 #include <pcap/pcap.h>
 #include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -195,6 +198,31 @@ capture_close(struct port *port)
 	wrapper_close(port);
 }
 
+/* Opens and empties `path`, or if that is being captured to, the first free of path.1, path.2... */
+static FILE *
+open_unshared(const char *path)
+{
+	char name[PATH_MAX + sizeof(".4294967295")];
+
+	(void)snprintf(name, sizeof(name), "%s", path);
+	for (unsigned int number = 1;; number++) {
+		FILE *file = fopen(name, "ae");
+		struct stat status;
+
+		if (file == NULL || fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode))
+			return file;
+
+		bool taken = flock(fileno(file), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+
+		if (!taken && ftruncate(fileno(file), 0) == 0)
+			return file;
+		(void)fclose(file);
+		if (!taken)
+			return NULL;
+		(void)snprintf(name, sizeof(name), "%s.%u", path, number);
+	}
+}
+
 static int
 start(struct capture *capture, const char *path)
 {
@@ -209,7 +237,7 @@ start(struct capture *capture, const char *path)
 	for (size_t queue = 1; queue < queues; queue++)
 		capture->rings[queue].records = records + queue * RING_RECORDS;
 
-	FILE *file = fopen(path, "we");
+	FILE *file = open_unshared(path);
 
 	if (file == NULL) {
 		int err = -errno;

@@ -334,7 +334,7 @@ static const struct setting {
 	  set_impair },
 	{ { "pcap", "FILE", "none", "capture both directions to this file" }, set_pcap },
 	{ { "linger", "TIME", "20us",
-	    "how long a poll keeps moving packets before it returns a QP's last small WRITE" },
+	    "how long a poll keeps moving packets before it returns a QP's last WRITE" },
 	  set_linger },
 	{ { "config", "FILE", "none", "INI file of settings" }, set_config },
 };

@@ -40,6 +40,13 @@ for ((round = 1; round <= ${KILLS:-1}; round++)); do
 done
 ends
 check "memif: the path is usable at once after a kill" transfer write-bw
+captures_apart() {
+	transfer write-bw --iters 20 && [[ -s $SCRATCH/both.pcap && -s $SCRATCH/both.pcap.1 ]]
+}
+ends "SPILLWAY_PCAP=$SCRATCH/both.pcap"
+check "memif: two processes told to capture to one file get one each" captures_apart
+ends "RUNTIME_DIRECTORY=$SCRATCH/absent"
+check "memif: needs no directory for DPDK" transfer write-bw
 
 if ((EUID == 0)); then
 	lend_to_nobody
