@@ -8,7 +8,8 @@ need_tools meson ninja setarch
 tsan=$BUILD-tsan
 build() {
 	[[ -f $tsan/build.ninja ]] ||
-		meson setup "$tsan" "$ROOT" -Db_sanitize=thread -Db_lundef=false -Doptimization=1 || return
+		meson setup "$tsan" "$ROOT" -Db_sanitize=thread -Db_lundef=false -Doptimization=1 \
+			-Ddebug=false -Dc_args=-g1 || return
 	ninja -C "$tsan" test/runtime/test_threads test/runtime/test_process
 }
 

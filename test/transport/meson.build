@@ -4,8 +4,10 @@ foreach topic : ['congestion', 'errors', 'hello', 'order', 'receive', 'recovery'
     executable('test_' + topic, 'test_' + topic + '.c', dependencies: support_dep), timeout: 300)
 endforeach
 
+# A schedule takes ten times as long under a sanitizer or an emulator, so those get fewer.
+slow = get_option('b_sanitize') != 'none' or meson.is_cross_build()
 test('transport-random',
   executable('test_random', 'test_random.c',
     'model/age.c', 'model/oracle.c', 'model/schedule.c', 'model/script.c', 'model/stream.c',
     dependencies: support_dep),
-  timeout: 600)
+  args: slow ? ['1501', '400'] : [], timeout: 600)
