@@ -55,6 +55,7 @@ check "MPI on ud_verbs" crossed $MPI_BYTES mpi ud_verbs
 for test in tag_bw ucp_put_bw ucp_get; do
 	check "ucx_perftest $test" crossed $((2 * MIB)) ucx "$test"
 done
+check "fi_pingpong on verbs" crossed $((2 * MIB)) fabric verbs msg
 for verb in write read send; do
 	check "fio $verb" crossed $((2 * MIB)) fio_rdma "$verb"
 done
@@ -65,5 +66,5 @@ check "MPI on ud_verbs, with faults" crossed $MPI_BYTES mpi ud_verbs
 
 need_root
 ends_af_packet --mtu 4096
-check "fi_pingpong on verbs" crossed $((2 * MIB)) fabric verbs msg
+check "fi_pingpong on verbs, on af_packet" crossed $((2 * MIB)) fabric verbs msg
 check "fi_pingpong on verbs;ofi_rxm" crossed $((2 * MIB)) fabric 'verbs;ofi_rxm' rdm

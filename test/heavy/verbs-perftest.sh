@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
 # perftest and qperf, Spillway to Spillway: each tool and option, clean and with faults.
+# -a takes many seconds, so CI gives it to one tool; EVERY=1 gives it to each that has it.
 # shellcheck source=test/lib.sh
 source "$(dirname "$0")/../lib.sh"
 # shellcheck source=test/verbs/pair.sh
@@ -14,11 +15,14 @@ RC_RUNS=(
 	"ib_send_bw --use-srq -q 4" "ib_send_lat --use-srq" "ib_read_lat -e"
 	ib_{write,send}_bw" -R" ib_{read,atomic}_lat" -R"
 )
-# These stop at the first lost message, on any device.
+# All but the first stop at a lost message, on any device.
 UNRELIABLE_RUNS=(
 	"ib_write_bw -c UC -s 4096" "ib_write_lat -c UC" "ib_send_bw -c UC -s 4096" "ib_send_lat -c UC"
 	"ib_send_bw -c UD -s 2048" "ib_send_lat -c UD" "ib_send_lat -c UD -R"
 )
+
+ALL_SIZES=("ib_write_bw -a -n 5")
+((${EVERY:-0} == 0)) || ALL_SIZES=(ib_{write,read,send}_{bw,lat}" -a -n 5")
 
 # each LABEL JUDGE RUN...
 each() {
@@ -47,7 +51,7 @@ ends_as_nobody() {
 	REPORT=$home/report.json
 	touch "$REPORT" && chown -R nobody "$home"
 	server_end=(setpriv --reuid nobody --regid nogroup --clear-groups env -i "PATH=$PATH"
-		"XDG_RUNTIME_DIR=$home" "$home/apps/spillway" run --report "$REPORT" --)
+		"$home/apps/spillway" run --report "$REPORT" --)
 	client_end=("${server_end[@]}")
 	server_ip=127.0.0.1
 }
@@ -66,12 +70,15 @@ each clean sprayed "${RC_RUNS[@]}"
 each clean sprayed "ib_send_lat --use-srq -e"
 each clean unreliable "${UNRELIABLE_RUNS[@]}"
 check qperf sprayed qperf_tests rc_bw rc_rdma_read_bw rc_rdma_write_lat
-check "ib_write_bw -a" sprayed perftest ib_write_bw -a -n 5
+each clean sprayed "${ALL_SIZES[@]}"
 ends_local --part-id 41692
 each "inline and with ibv_wr_" sprayed ib_write_lat ib_send_lat "ib_write_bw -l 20" ib_atomic_bw
 ends_with_addresses --impair "$IMPAIR"
 each "with faults" sprayed "${RC_RUNS[@]}"
-each "with faults" recovered "ib_write_bw -a -n 5"
+each "with faults" recovered "${ALL_SIZES[@]}"
+each "with faults" unreliable "ib_write_bw -c UC -s 4096"
+ends_local --impair reorder=20%,seed=1
+each reordered unreliable "ib_send_bw -c UD -s 2048"
 ends_memif --impair "$IMPAIR"
 each "on memif with faults" recovered ib_{write,read,send}_bw
 

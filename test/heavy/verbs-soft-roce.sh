@@ -9,7 +9,10 @@ source "$ROOT/test/verbs/pair.sh"
 # shellcheck source=test/verbs/guest.sh
 source "$ROOT/test/verbs/guest.sh"
 need_root
-need_tools qemu-system-x86_64 busybox depmod ib_write_bw ibv_ud_pingpong rping jq nft
+need_tools qemu-system-x86_64 busybox depmod ib_write_bw ibv_ud_pingpong rping jq nft tshark
+
+ITERATIONS=20
+VERIFIED_BYTES=100000
 
 # spillway_as server|client [SETTING...]
 spillway_as() {
@@ -23,8 +26,29 @@ spillway_as() {
 	fi
 }
 
-# Our end moved data, and made no attempt to spray.
-fell_back() { "$@" && jq -se 'length > 0 and all(.sprayed | not)' "$REPORT"; }
+# fell_back BYTES COMMAND...: our end moved that much payload, and as client it sent requests. None
+# was sprayed.
+fell_back() {
+	local bytes=$1
+	shift
+	if [[ $role == client ]]; then standard "$@"; else "$@"; fi &&
+		jq -se "length > 0 and all(.sprayed | not) and
+			(map(.bytes_sent + .bytes_received) | add) >= $bytes" "$REPORT"
+}
+
+# fell_back_in PROGRAM [ARG...]: atomics have no payload, and latency tests send two bytes.
+fell_back_in() {
+	local size=2
+	[[ $1 != *_bw ]] || size=65536
+	[[ $1 != ib_atomic_* ]] || size=0
+	fell_back $((ITERATIONS * size)) perftest "$1" -n "$ITERATIONS" -u 16 "${@:2}"
+}
+
+# Nobody tells us to fall back: we offer to spray, and Linux says that it knows no such class.
+hello_is_refused() {
+	standard exchange 1 1024 1 &&
+		tshark -r "$SCRATCH/pcap" -Y 'ip.src == 10.77.0.2 && infiniband.mad.status == 0xc' | grep .
+}
 
 rping_verified() {
 	next_tcp_port
@@ -52,26 +76,27 @@ turn=0
 for side in client server; do
 	spillway_as "$side"
 	for program in ib_{write,read,send,atomic}_bw; do
-		options=(-n 20 -u 16)
 		((${EVERY:-0} || turn % 2 == 0)) &&
-			check "$program as $role" fell_back perftest "$program" "${options[@]}" -x 1
+			check "$program as $role" fell_back_in "$program" -x 1
 		((${EVERY:-0} || turn % 2 == 1)) &&
-			check "$program -R as $role" fell_back perftest "$program" "${options[@]}" -R
+			check "$program -R as $role" fell_back_in "$program" -R
 		turn=$((turn + 1))
 	done
 	turn=$((turn + 1))
 	if ((${EVERY:-0})); then
 		for program in ib_{write,read,send,atomic}_lat; do
-			check "$program as $role" fell_back perftest "$program" -n 20 -u 16 -x 1
-			check "$program -R as $role" fell_back perftest "$program" -n 20 -u 16 -R
+			check "$program as $role" fell_back_in "$program" -x 1
+			check "$program -R as $role" fell_back_in "$program" -R
 		done
-		check "UC as $role" fell_back tool ibv_uc_pingpong -g 1 -n 10 -c
+		check "UC as $role" fell_back $((10 * 4096)) tool ibv_uc_pingpong -g 1 -n 10 -c
 	fi
-	check "rping -V as $role" fell_back rping_verified "$server_ip"
-	check "UD as $role" fell_back tool ibv_ud_pingpong -g 1 -n 10 -c
-	check "verified at MTU 4096 as $role" fell_back exchange 1 4096 8
-	check "verified at MTU 1024 under loss as $role" lossy fell_back exchange 1 1024 12
+	check "rping -V as $role" fell_back $((5 * 5000)) rping_verified "$server_ip"
+	check "UD as $role" fell_back $((10 * 1024)) tool ibv_ud_pingpong -g 1 -n 10 -c
+	check "verified at MTU 4096 as $role" fell_back $VERIFIED_BYTES exchange 1 4096 8
+	check "verified at MTU 1024 under loss as $role" lossy fell_back $VERIFIED_BYTES exchange 1 1024 12
 	spillway_as "$side" --addr fd77::1/64
-	check "verified over IPv6 as $role" fell_back exchange_over_ipv6
+	check "verified over IPv6 as $role" fell_back $VERIFIED_BYTES exchange_over_ipv6
 done
+spillway_as client --pcap "$SCRATCH/pcap"
+check "the fallback follows a hello that Linux refuses" hello_is_refused
 check "a real device works beneath the preload library" beneath_the_preload
