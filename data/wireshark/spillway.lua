@@ -38,6 +38,7 @@ local opcodes = {
 	[0xd7] = opcode("SEND Only with Invalidate", "offset", "receive", "ieth"),
 	[0xd8] = opcode("Selective ACK", "echo", "window", "sack"),
 	[0xd9] = opcode("Probe", "echo"),
+	[0xda] = opcode("Bundle", nil, "receive", "records"),
 }
 
 local opcode_names = {}
@@ -95,6 +96,9 @@ field("uint32", "invalidate", "Key to invalidate", base.HEX)
 field("bytes", "payload", "Payload")
 field("uint16", "payload_len", "Payload length")
 field("uint32", "icrc", "Invariant CRC", base.HEX)
+field("uint8", "record.opcode", "Opcode", base.HEX, opcode_names)
+flag("record.solicited", "Solicited event", 0x80)
+field("uint16", "record.length", "Payload length")
 flag("sack.echo", "Echoes a probe", 0x01)
 flag("sack.starved", "Waits for a receive", 0x02)
 flag("sack.ready", "Has a receive now", 0x04)
@@ -140,6 +144,8 @@ local layouts = {
 	original = { bytes = 8, { "original", 0, 8 } },
 	imm = { bytes = 4, { "imm", 0, 4 } },
 	ieth = { bytes = 4, { "invalidate", 0, 4 } },
+	record = { bytes = 4,
+		{ "record.opcode", 0, 1 }, { "record.solicited", 1, 1 }, { "record.length", 2, 2 } },
 	sack = { bytes = SACK_STATUS_BYTES,
 		{ "sack.echo", 0, 1 }, { "sack.starved", 0, 1 }, { "sack.ready", 0, 1 },
 		{ "sack.bad_icrc", 0, 1 }, { "sack.rnr_timer", 1, 1 }, { "sack.runs", 2, 1 },
@@ -190,6 +196,32 @@ local function add_sack_body(tree, tvb, at, head, info)
 			:append_text(string.format(" (from PSN %d)", (head - head % 64 + 64 * word) % 0x1000000))
 	end
 	return finish
+end
+
+-- Returns where a bundle's records end, which is past the ICRC's start if one is malformed.
+local function add_records(tree, tvb, at, psn, info)
+	local icrc_at, count = tvb:reported_len() - ICRC_BYTES, 0
+	repeat
+		if at + layouts.record.bytes > tvb:len() then
+			return math.max(icrc_at, at + layouts.record.bytes)
+		end
+		local op, length = opcodes[tvb(at, 1):uint()], tvb(at + 2, 2):uint()
+		if not op or op.offset ~= "offset" then
+			return icrc_at + 1
+		end
+		local record = tree:add(tvb(at, layouts.record.bytes),
+			string.format("%s, PSN %d", op.name, (psn + count) % 0x1000000))
+		at = add_layout(record, tvb, at, layouts.record)
+		for _, header in ipairs(op.headers) do
+			at = add_layout(record, tvb, at, layouts[header])
+		end
+		if length > 0 and at + length <= tvb:len() then
+			record:add(fields.payload, tvb(at, length))
+		end
+		at, count = at + length + -length % 4, count + 1
+	until at >= icrc_at
+	table.insert(info, "packets=" .. count)
+	return at
 end
 
 local function add_spray_header(tree, tvb, op, info)
@@ -248,7 +280,8 @@ local function dissect_sprayed(tvb, pinfo, root)
 	local info = { op.name, string.format("QP=0x%06x PSN=%d", tvb(5, 3):uint(), psn) }
 	local at = add_spray_header(tree, tvb, op, info)
 	for _, header in ipairs(op.headers) do
-		at = add_layout(tree, tvb, at, layouts[header])
+		at = header == "records" and add_records(tree, tvb, at, psn, info) or
+			add_layout(tree, tvb, at, layouts[header])
 		if header == "sack" and at <= tvb:len() then
 			at = add_sack_body(tree, tvb, at, psn, info)
 		end

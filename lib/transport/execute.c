@@ -221,8 +221,7 @@ execute_data(struct qp *qp, struct packet *packet, const struct op_desc *op, uin
 
 	if (UNLIKELY(verdict != VERDICT_DONE))
 		return verdict;
-	if ((op->kind == KIND_SEND || (op->headers & HDR_IMM)) &&
-	    (receive = receive_at_head(qp)) == NULL)
+	if (op_needs_receive(op) && (receive = receive_at_head(qp)) == NULL)
 		return VERDICT_NO_RECEIVE;
 	if (UNLIKELY(op->headers & HDR_IETH) &&
 	    (invalidated = mr_find(qp->shard->config.mrs, qp->config.pd, packet->imm,

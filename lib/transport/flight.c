@@ -180,7 +180,10 @@ flights_give_up(struct qp *qp, uint64_t psn)
 		flights_rewind(qp, psn);
 		return;
 	}
-	path_on_loss(&flow->paths, flight->path);
+	/* The later packets of a bundle are never timed, and would count its loss many times over.
+	 */
+	if ((page->untimed | page->inbound) & psn_bit(psn))
+		path_on_loss(&flow->paths, flight->path);
 	flights_repeat(qp, page, psn_bit(psn));
 }
 

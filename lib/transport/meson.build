@@ -1,6 +1,7 @@
 lib_sources += files(
   'ack_input.c',
   'ack_output.c',
+  'bundle_output.c',
   'complete.c',
   'cq.c',
   'execute.c',

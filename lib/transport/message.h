@@ -26,14 +26,23 @@ message_start(struct qp *qp, struct send_wqe *wqe, uint64_t psn, uint32_t mtu)
 	return message_keys_valid(qp, wqe);
 }
 
-/* Where those bytes are, if the request is inline or in one piece. NULL if its key is bad. */
+/* message_gather(), quick for a request in one piece. */
 static ALWAYS_INLINE const uint8_t *
-message_source(const struct qp *qp, const struct send_wqe *wqe, uint32_t offset, uint32_t length)
+message_bytes(const struct qp *qp, const struct send_wqe *wqe, uint32_t offset, uint32_t length,
+	      uint8_t *to)
 {
 	if (wqe->flags & SPW_SEND_INLINE)
 		return (const uint8_t *)wqe->sges + offset;
-	return mr_resolve(qp->shard->config.mrs, qp->config.pd, wqe->sges[0].key,
-			  wqe->sges[0].addr + offset, length, 0);
+	if (LIKELY(wqe->num_sge == 1 && length > 0))
+		return mr_resolve(qp->shard->config.mrs, qp->config.pd, wqe->sges[0].key,
+				  wqe->sges[0].addr + offset, length, 0);
+	return message_gather(qp, wqe, offset, length, to);
+}
+
+static ALWAYS_INLINE bool
+message_solicits(const struct send_wqe *wqe)
+{
+	return UNLIKELY(wqe->flags & SPW_SEND_SOLICITED) && wqe->opcode != SPW_OP_WRITE;
 }
 
 /* Fills in the packet at `psn`, but for path and spray fields. False if a local key is bad. */
@@ -47,22 +56,16 @@ message_packet(struct qp *qp, const struct send_wqe *wqe, uint64_t psn, uint8_t 
 	uint32_t length = last ? wqe->length - offset : mtu;
 	unsigned int position = (offset == 0 ? POS_FIRST : 0) | (last ? POS_LAST : 0);
 	uint8_t opcode = service | message_operations[wqe->opcode][position];
-	bool solicited =
-		UNLIKELY(wqe->flags & SPW_SEND_SOLICITED) && last && wqe->opcode != SPW_OP_WRITE;
-	const uint8_t *payload;
+	const uint8_t *payload = message_bytes(qp, wqe, offset, length,
+					       packet_payload_at(frame, &qp->route, opcode));
 
-	if (LIKELY((wqe->flags & SPW_SEND_INLINE) || (wqe->num_sge == 1 && length > 0)))
-		payload = message_source(qp, wqe, offset, length);
-	else
-		payload = message_gather(qp, wqe, offset, length,
-					 packet_payload_at(frame, &qp->route, opcode));
 	*packet = (struct packet){ .payload = payload,
 				   .payload_len = length,
 				   .qpn = qp->attr.remote_qpn,
 				   .psn = (uint32_t)psn,
 				   .entropy = qp->entropy,
 				   .opcode = opcode,
-				   .flags = solicited ? PACKET_SOLICITED : 0,
+				   .flags = message_solicits(wqe) && last ? PACKET_SOLICITED : 0,
 				   .offset = offset,
 				   .rkey = wqe->remote_key,
 				   .va = wqe->remote_addr,

@@ -2,6 +2,7 @@
 /* Sorts a responder's arrivals into duplicate, in turn and early, and commits in order. */
 #include "transport/qp.h"
 #include "util/rand.h"
+#include "wire/bundle.h"
 
 /* clang-format off */
 static const struct refusal {
@@ -269,6 +270,31 @@ take_sprayed_once(struct qp *qp, struct packet *packet, uint64_t psn)
 	return window_admit(qp, packet, psn) ? DROP_NONE : DROP_NO_ROOM;
 }
 
+/* Takes each record as a packet of its own, until one is malformed or dropped. */
+static NOINLINE enum drop
+take_bundle(struct qp *qp, const struct packet *bundle, uint64_t psn, bool marked)
+{
+	const uint8_t *at = bundle->payload;
+	const uint8_t *end = at + bundle->payload_len;
+	struct packet packet = *bundle;
+	uint32_t count = 0;
+	enum drop drop;
+
+	packet.offset = 0;
+	do {
+		at = count < BUNDLE_MAX_RECORDS ? record_parse(at, end, &packet) : NULL;
+		drop = at != NULL ? take_sprayed_once(qp, &packet, psn + count)
+				  : DROP_PAYLOAD_LENGTH;
+		if (UNLIKELY(drop != DROP_NONE && drop != DROP_DUPLICATE))
+			break;
+		packet.aux += op_needs_receive(&op_table[packet.opcode]);
+		count++;
+	} while (at != end);
+	if (count > 0)
+		ack_note_arrivals(qp, bundle, psn, count, marked);
+	return drop;
+}
+
 /* Whether the packet after `psn` would be committed as it arrives, and nothing else with it. */
 static ALWAYS_INLINE bool
 expects_next(const struct responder *responder, uint64_t psn)
@@ -286,6 +312,8 @@ take_sprayed(struct qp *qp, struct train *train, struct packet *packet, uint64_t
 		ack_request_nak(qp, qp->responder.refusal);
 	if (kind == KIND_READ)
 		return take_sprayed_read(qp, packet, psn);
+	if (kind == KIND_BUNDLE)
+		return take_bundle(qp, packet, psn, envelope_marked(&train->leader));
 	if (UNLIKELY(kind == KIND_PROBE)) {
 		take_probe(qp, packet);
 		return DROP_NONE;

@@ -46,60 +46,6 @@ ensure_page(struct turn *turn, uint64_t psn)
 	return page;
 }
 
-/* Moves past new packets. True if they were the last of their request. */
-static ALWAYS_INLINE bool
-pass_new(struct requester *requester, const struct send_wqe *wqe, uint64_t next_psn)
-{
-	requester->next_psn = next_psn;
-	if (next_psn != wqe->end_psn)
-		return false;
-	requester->sending++;
-	requester->started = false;
-	return true;
-}
-
-/* Books the PSNs in [from, to), of one page, as flying. Their flights have been filled in. */
-static ALWAYS_INLINE void
-take_off(struct turn *turn, enum direction direction, uint64_t from, uint64_t to, uint64_t bytes)
-{
-	struct requester *requester = &turn->qp->requester;
-	struct flight_page *page = flight_page(requester, from);
-	uint64_t mask = page_range(page_base(from), from, to);
-
-	page->flying |= mask;
-	page->untimed |= mask;
-	page->lost &= ~mask;
-	if (direction == INBOUND)
-		page->inbound |= mask;
-	requester->flows[direction].inflight_bytes += bytes;
-	turn->bytes[direction] += bytes;
-	turn->packets += (unsigned int)(to - from);
-}
-
-/* While an atomic or an invalidate may be missing, nothing may be placed ahead of it. */
-static ALWAYS_INLINE uint8_t
-order_flag(const struct requester *requester)
-{
-	return UNLIKELY(requester->oldest_psn < requester->barrier_psn) &&
-			       requester->executed_psn < requester->barrier_psn
-		       ? SPRAY_ORDERED
-		       : 0;
-}
-
-/* Chooses the packet's path and fills in its spray header. */
-static ALWAYS_INLINE uint8_t
-spray(struct qp *qp, enum direction direction, uint64_t psn, uint8_t attempt, struct packet *packet)
-{
-	struct requester *requester = &qp->requester;
-	struct path_set *paths = &requester->flows[direction].paths;
-	uint8_t path = path_pick(paths);
-
-	packet->entropy = path_entropy(paths, path);
-	packet->tag = spray_tag(requester->nonce, psn);
-	packet->spray_flags = attempt | order_flag(requester);
-	return path;
-}
-
 /* What the packets of one send_data() have in common, and their running totals. */
 struct data_burst {
 	struct flight *flight;
@@ -112,27 +58,6 @@ struct data_burst {
 	uint8_t attempt;
 };
 
-/* Records the packet's flight, and has it ask for an ACK if that is `awaited` or due. */
-static ALWAYS_INLINE void
-book_packet(struct data_burst *burst, struct packet *packet, uint32_t wqe_index, uint8_t path,
-	    bool awaited)
-{
-	uint16_t bytes = (uint16_t)(packet->payload_len + CC_PACKET_OVERHEAD);
-
-	burst->bytes += bytes;
-	/* A sprayed responder acknowledges soon anyway; this asks for it at once. */
-	if (burst->psn >= burst->ack_psn || burst->bytes >= burst->ack_bytes || awaited) {
-		packet->flags |= PACKET_ACK_REQUEST;
-		burst->ack_psn = burst->psn + burst->batch;
-	}
-	*burst->flight++ = (struct flight){ .sent_ns = ++burst->sent_ns,
-					    .wqe = wqe_index,
-					    .bytes = bytes,
-					    .path = path,
-					    .attempt = burst->attempt };
-	burst->psn++;
-}
-
 static ALWAYS_INLINE bool
 send_data_packet(struct qp *qp, struct data_burst *burst, struct send_wqe *wqe, uint32_t wqe_index,
 		 uint8_t *frame, bool sprayed)
@@ -144,100 +69,43 @@ send_data_packet(struct qp *qp, struct data_burst *burst, struct send_wqe *wqe, 
 				     frame, &packet)))
 		return false;
 	if (sprayed) {
-		path = spray(qp, OUTBOUND, burst->psn, burst->attempt, &packet);
+		path = turn_spray(qp, OUTBOUND, burst->psn, burst->attempt, &packet);
 		packet.aux = wqe->receive;
 		if (packet.length - packet.offset - packet.payload_len < TAIL_BYTES)
 			packet.spray_flags |= SPRAY_HAS_TAIL;
 	}
 
-	book_packet(burst, &packet, wqe_index, path,
-		    burst->psn + 1 == wqe->end_psn &&
-			    (!sprayed || (wqe->flags & SPW_SEND_SIGNALED)));
+	uint16_t bytes = (uint16_t)(packet.payload_len + CC_PACKET_OVERHEAD);
+
+	burst->bytes += bytes;
+	/* A sprayed responder acknowledges soon anyway; this asks for it at once. */
+	if (burst->psn >= burst->ack_psn || burst->bytes >= burst->ack_bytes ||
+	    (burst->psn + 1 == wqe->end_psn && (!sprayed || (wqe->flags & SPW_SEND_SIGNALED)))) {
+		packet.flags |= PACKET_ACK_REQUEST;
+		burst->ack_psn = burst->psn + burst->batch;
+	}
+	*burst->flight++ = (struct flight){ .sent_ns = ++burst->sent_ns,
+					    .wqe = wqe_index,
+					    .bytes = bytes,
+					    .path = path,
+					    .attempt = burst->attempt };
+	burst->psn++;
 	txq_commit(&qp->shard->txq,
 		   packet_build_inline(frame, &qp->route, &packet,
 				       (sprayed ? HDR_SPRAY : 0) | HDR_RETH | HDR_IMM | HDR_IETH));
 	return true;
 }
 
-/* Whether `wqe` makes a frame that has the shape of `leader`'s, and has nothing to wait for. */
-static ALWAYS_INLINE bool
-is_like(const struct send_wqe *wqe, const struct send_wqe *leader)
-{
-	return wqe->length == leader->length && wqe->opcode == leader->opcode &&
-	       wqe->num_sge == 1 &&
-	       !((wqe->flags ^ (leader->flags & ~SPW_SEND_FENCE)) & ~SPW_SEND_SIGNALED);
-}
-
-/*
- * `leader`, a sprayed request of one packet, has just been built. Starts and sends the like
- * requests after it from a copy of its headers, until `end` or `allowance`, and returns how many.
- */
-static NOINLINE uint32_t
-send_train(struct qp *qp, struct data_burst *restrict burst, const struct send_wqe *restrict leader,
-	   uint64_t end, uint64_t allowance)
-{
-	struct requester *requester = &qp->requester;
-	struct path_set *paths = &requester->flows[OUTBOUND].paths;
-	struct txq *txq = &qp->shard->txq;
-	const struct frame model = txq->frames[txq->built - 1];
-	unsigned int headers =
-		HDR_SPRAY | (op_table[message_operations[leader->opcode][POS_ONLY]].headers &
-			     (HDR_RETH | HDR_IMM));
-	/* No further, for the leader's frame must not be sent meanwhile. */
-	uint32_t most = min_u32(min_u32(txq->allocated - txq->built, (uint32_t)(end - burst->psn)),
-				qp->sq.known_posted - requester->sending);
-	struct packet packet = { .payload_len = leader->length,
-				 .length = leader->length,
-				 .tag = spray_tag(requester->nonce, burst->psn),
-				 .spray_flags = SPRAY_HAS_TAIL | order_flag(requester) };
-	uint32_t count = 0;
-
-	for (; count < most && burst->bytes < allowance; count++) {
-		struct send_wqe *wqe = work_queue_at(&qp->sq, requester->sending + count);
-
-		if (!is_like(wqe, leader) ||
-		    (packet.payload = message_source(qp, wqe, 0, packet.length)) == NULL)
-			break;
-
-		uint8_t path = path_pick(paths);
-
-		wqe->first_psn = burst->psn;
-		wqe->end_psn = burst->psn + 1;
-		requester_number_receive(requester, wqe);
-		packet.psn = (uint32_t)burst->psn;
-		packet.entropy = path_entropy(paths, path);
-		packet.flags = 0;
-		packet.aux = wqe->receive;
-		packet.va = wqe->remote_addr;
-		packet.rkey = wqe->remote_key;
-		packet.imm = wqe->imm;
-		book_packet(burst, &packet, requester->sending + count, path,
-			    wqe->flags & SPW_SEND_SIGNALED);
-		packet_build_follower(txq->frames[txq->built].data, model.data, model.len,
-				      &qp->route, &packet, headers);
-		txq_commit(txq, model.len);
-	}
-	requester->sending += count;
-	requester->next_psn = burst->psn;
-	return count;
-}
-
-static ALWAYS_INLINE bool
-may_lead_train(struct qp *qp, const struct send_wqe *wqe)
-{
-	return wqe->first_psn + 1 == wqe->end_psn && wqe->length > 0 &&
-	       wqe->opcode != SPW_OP_SEND_INV && qp_state(qp) == SPW_QP_RTS &&
-	       work_queue_has(&qp->sq, qp->requester.sending);
-}
-
-/* The next request, started, if it is posted and is another SEND or WRITE. */
+/* The next request, started, if it is posted and is another SEND or WRITE to send alone. */
 static ALWAYS_INLINE struct send_wqe *
-next_outbound(struct turn *turn)
+next_outbound(struct turn *turn, bool sprayed)
 {
 	struct qp *qp = turn->qp;
 	struct send_wqe *wqe = work_queue_at(&qp->sq, qp->requester.sending);
 
 	if (!work_queue_has(&qp->sq, qp->requester.sending) || wqe_direction(wqe) != OUTBOUND)
+		return NULL;
+	if (sprayed && bundle_takes(qp, wqe) && bundle_is_due(qp))
 		return NULL;
 	return turn_start_request(turn, wqe) ? wqe : NULL;
 }
@@ -278,14 +146,12 @@ send_data(struct turn *turn, const struct span *span, struct flight_page *page, 
 			break;
 		}
 
-		bool finished = burst.attempt == 0 && pass_new(requester, wqe, burst.psn);
+		bool finished = burst.attempt == 0 && requester_pass_new(requester, wqe, burst.psn);
 
-		if (sprayed && finished && may_lead_train(qp, wqe))
-			wqe_index += send_train(qp, &burst, wqe, end, allowance);
 		if (burst.psn == end || burst.bytes >= allowance)
 			break;
 		if (finished) {
-			wqe = next_outbound(turn);
+			wqe = next_outbound(turn, sprayed);
 			wqe_index++;
 		}
 	}
@@ -297,7 +163,7 @@ send_data(struct turn *turn, const struct span *span, struct flight_page *page, 
 	if (span->attempt == 0)
 		requester->ack_psn = burst.ack_psn;
 	requester->last_sent_ns = burst.sent_ns;
-	take_off(turn, OUTBOUND, span->psn, burst.psn, burst.bytes);
+	turn_take_off(turn, OUTBOUND, span->psn, burst.psn, burst.bytes);
 	turn->frames += packets;
 	turn->payload_bytes += burst.bytes - (uint64_t)packets * CC_PACKET_OVERHEAD;
 	return packets;
@@ -358,7 +224,7 @@ send_ask(struct turn *turn, const struct span *span)
 	    txq_buffer(&qp->shard->txq) == NULL)
 		return 0;
 	if (requester->format == SPW_FORMAT_SPRAYED)
-		path = spray(qp, INBOUND, span->psn, span->attempt, &packet);
+		path = turn_spray(qp, INBOUND, span->psn, span->attempt, &packet);
 	(void)qp_send(qp, &packet);
 	turn->frames++;
 	for (uint32_t i = 0; i < packets; i++) {
@@ -372,10 +238,10 @@ send_ask(struct turn *turn, const struct span *span)
 					 .bytes = (uint16_t)bytes,
 					 .path = path,
 					 .attempt = span->attempt };
-		take_off(turn, INBOUND, psn, psn + 1, bytes);
+		turn_take_off(turn, INBOUND, psn, psn + 1, bytes);
 	}
 	if (span->attempt == 0)
-		(void)pass_new(requester, span->wqe, span->psn + packets);
+		(void)requester_pass_new(requester, span->wqe, span->psn + packets);
 	return packets;
 }
 
@@ -390,7 +256,9 @@ send_span(struct turn *turn, const struct span *span)
 		return 0;
 	if (direction == INBOUND)
 		return send_ask(turn, span);
-	if (turn->qp->requester.format == SPW_FORMAT_SPRAYED)
-		return send_data(turn, span, page, true);
-	return send_data(turn, span, page, false);
+	if (turn->qp->requester.format != SPW_FORMAT_SPRAYED)
+		return send_data(turn, span, page, false);
+	if (span->attempt == 0 && bundle_takes(turn->qp, span->wqe) && bundle_is_due(turn->qp))
+		return bundle_send(turn, span, page);
+	return send_data(turn, span, page, true);
 }

@@ -42,6 +42,7 @@ enum operation {
 	/* Sprayed only. */
 	OP_SACK,
 	OP_PROBE,
+	OP_BUNDLE,
 };
 
 #define OPCODE_CNP (SERVICE_CNP | 1)
@@ -78,6 +79,7 @@ enum op_kind {
 	KIND_WRITE,
 	KIND_READ,
 	KIND_ATOMIC,
+	KIND_BUNDLE,
 	KIND_PROBE,
 	KIND_READ_RESPONSE,
 	KIND_ATOMIC_ACK,
@@ -101,6 +103,13 @@ static inline bool
 op_is_request(const struct op_desc *op)
 {
 	return op->kind <= KIND_PROBE;
+}
+
+/* Of a SEND or WRITE packet. */
+static inline bool
+op_needs_receive(const struct op_desc *op)
+{
+	return op->kind == KIND_SEND || (op->headers & HDR_IMM);
 }
 
 /* The AETH syndrome: a class in the top bits, a credit count, timer or code in the low five. */

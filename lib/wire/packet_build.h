@@ -9,8 +9,6 @@
 
 #define SHORTEST_ROUTE (ETH_BYTES + IPV4_BYTES + UDP_BYTES)
 #define ROUTE_SPREAD   (VLAN_BYTES + IPV6_BYTES - IPV4_BYTES)
-/* In whole vectors. */
-#define LONGEST_THROUGH_BTH ((SHORTEST_ROUTE + ROUTE_SPREAD + BTH_BYTES + 15) & ~15)
 
 static ALWAYS_INLINE void
 build_envelope(uint8_t *frame, const struct route *route, uint16_t entropy, uint32_t udp_len)
@@ -40,23 +38,16 @@ build_envelope(uint8_t *frame, const struct route *route, uint16_t entropy, uint
 }
 
 static ALWAYS_INLINE void
-build_psn_word(uint8_t *bth, const struct packet *packet)
-{
-	uint32_t ack_request = (packet->flags & PACKET_ACK_REQUEST) != 0;
-
-	store_be32(bth + 8, ack_request << BTH_ACK_REQUEST_BIT | (packet->psn & PSN_MASK));
-}
-
-static ALWAYS_INLINE void
 build_bth(uint8_t *bth, const struct packet *packet, uint32_t pad)
 {
 	uint32_t bits =
 		(packet->flags & (PACKET_SOLICITED | PACKET_MIGRATED)) | pad << BTH_PAD_SHIFT;
 	uint32_t becn = (packet->flags & PACKET_BECN) != 0;
+	uint32_t ack_request = (packet->flags & PACKET_ACK_REQUEST) != 0;
 
 	store_be32(bth, (uint32_t)packet->opcode << 24 | bits << 16 | BTH_DEFAULT_PKEY);
 	store_be32(bth + 4, becn << BTH_BECN_BIT | (packet->qpn & QPN_MASK));
-	build_psn_word(bth, packet);
+	store_be32(bth + 8, ack_request << BTH_ACK_REQUEST_BIT | (packet->psn & PSN_MASK));
 }
 
 static ALWAYS_INLINE void
@@ -122,32 +113,6 @@ packet_build_inline(uint8_t *frame, const struct route *route, const struct pack
 	}
 	memcpy(body + body_len, &icrc, sizeof(icrc));
 	return (uint32_t)(body - frame) + body_len + ICRC_BYTES;
-}
-
-/*
- * packet_build(), for a packet with a payload, like that in the `frame_len` bytes at `leader` in
- * all but its path, PSN, ACK request and the values in its extension `headers`.
- */
-static ALWAYS_INLINE void
-packet_build_follower(uint8_t *frame, const uint8_t *leader, uint32_t frame_len,
-		      const struct route *route, const struct packet *packet, unsigned int headers)
-{
-	uint8_t *ip = frame + route->ip_offset;
-	uint8_t *bth = frame + route->bth_offset;
-	uint8_t *trailer = frame + frame_len - ICRC_BYTES;
-	const uint8_t *body = trailer - packet->payload_len - (-packet->payload_len & 3);
-
-	memcpy(frame, leader, LONGEST_THROUGH_BTH);
-	if (route->label_by_entropy)
-		store_be16(ip + IPV6_LABEL_LOW, packet->entropy);
-	store_be16(bth - UDP_BYTES, packet->entropy);
-	build_psn_word(bth, packet);
-	build_extensions(bth + BTH_BYTES, headers, packet);
-
-	uint32_t icrc = route->icrc->copy_sum(ip, (size_t)(body - ip), route->ipv6, packet->payload,
-					      packet->payload_len);
-
-	memcpy(trailer, &icrc, sizeof(icrc));
 }
 
 #endif

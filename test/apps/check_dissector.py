@@ -30,6 +30,8 @@ BY_OPCODE = {
            "sack.run.attempt": [0, 1], "sack.run.host_ns": [500, 0],
            "sack.bitmap": 0x8000000000000001},
     0xD9: {"echo": 0x104},
+    0xDA: {"receive": 0x105, "record.opcode": 0xCB, "record.solicited": 1, "record.length": 5,
+           "va": 0x108, "rkey": 0x107, "length": 0x109, "imm": 0x10A},
 }
 UDP_PAYLOAD_AT = 42
 

@@ -2,7 +2,7 @@
 /* Prints a frame of each sprayed opcode, and what is in it, for the dissector's test. */
 #include <stdio.h>
 
-#include "wire/packet.h"
+#include "wire/bundle.h"
 #include "wire/sack.h"
 
 static uint32_t
@@ -20,10 +20,22 @@ build_sack(uint8_t *payload)
 	return sack_bytes(&sack);
 }
 
+/* One WRITE with an immediate, which has the other fields of `packet`. */
+static uint32_t
+build_bundle(uint8_t *payload, struct packet packet)
+{
+	packet.opcode = SERVICE_SPRAYED | OP_WRITE_ONLY_IMM;
+	packet.flags = PACKET_SOLICITED;
+
+	uint8_t *to = memcpy(record_build(payload, &packet), packet.payload, packet.payload_len);
+
+	return (uint32_t)(to - payload) + record_padded(packet.payload_len);
+}
+
 int
 main(void)
 {
-	static uint8_t frame[2 * MAX_FRAME_BYTES], sack[MAX_MTU];
+	static uint8_t frame[2 * MAX_FRAME_BYTES], sack[MAX_MTU], bundle[MAX_MTU];
 	struct route route;
 
 	route_init(&route, &(struct route_attr){ .src = gid_from_ipv4((uint8_t[]){ 192, 0, 2, 1 }),
@@ -56,7 +68,12 @@ main(void)
 
 		if (op->name == NULL)
 			continue;
-		printf("%u %u %u ", opcode, op->headers, is_sack ? 0 : packet.payload_len);
+		if (op->kind == KIND_BUNDLE) {
+			packet.payload_len = build_bundle(bundle, packet);
+			packet.payload = bundle;
+		}
+		printf("%u %u %u ", opcode, op->headers,
+		       is_sack || op->kind == KIND_BUNDLE ? 0 : packet.payload_len);
 		for (uint32_t i = 0, len = packet_build(frame, &route, &packet); i < len; i++)
 			printf("%02x", frame[i]);
 		putchar('\n');

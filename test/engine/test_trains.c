@@ -5,7 +5,7 @@
 
 #define FRAMES	    6
 #define ALTERED	    3
-#define SHORT_BYTES 100
+#define SHORT_BYTES 200 /* too long to be bundled */
 
 enum workload { LONG_WRITE, SHORT_WRITES, LONG_SEND, SHORT_SENDS, LONG_READ, WORKLOADS };
 

@@ -124,7 +124,8 @@ step_post(struct story *s, struct input *in)
 {
 	uint32_t choices = take(in, 1);
 	struct side *side = choices & 1 ? &s->b : &s->a;
-	uint32_t length = take(in, 2) % (FUZZ_MEMORY_BYTES / 2);
+	bool bundled = choices & 64;
+	uint32_t length = take(in, 2) % (bundled ? MTU / 8 : FUZZ_MEMORY_BYTES / 2);
 	uint32_t offset = FUZZ_MEMORY_BYTES - sizeof(uint64_t) * (1 + length / sizeof(uint64_t));
 	struct work work = { (choices >> 1) % SPW_OP_RECV, offset, offset, length,
 			     .flags = choices & 16 ? SPW_SEND_FENCE : 0 };
@@ -133,7 +134,8 @@ step_post(struct story *s, struct input *in)
 		post_recv(side->peer, FUZZ_MEMORY_BYTES / 2, FUZZ_MEMORY_BYTES / 2);
 	if (side->attr.qkey != 0)
 		MUST(spw_ah_create(side->pd, &side->attr.route, (struct spw_ah **)&work.ah));
-	(void)try_post(side, work);
+	for (int copies = bundled ? 6 : 1; copies > 0; copies--)
+		(void)try_post(side, work);
 }
 
 void

@@ -1,5 +1,5 @@
-foreach topic : ['congestion', 'errors', 'hello', 'order', 'receive', 'recovery', 'states',
-                 'unreliable', 'verbs']
+foreach topic : ['bundles', 'congestion', 'errors', 'hello', 'order', 'receive', 'recovery',
+                 'states', 'unreliable', 'verbs']
   test('transport-' + topic,
     executable('test_' + topic, 'test_' + topic + '.c', dependencies: support_dep), timeout: 300)
 endforeach

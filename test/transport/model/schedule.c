@@ -99,6 +99,7 @@ choose_work(struct world *w)
 	shape->mtu = one_in(w, 8) ? MIN_MTU << below(w, 5) : MIN_MTU;
 	shape->longest = shape->mtu * (shape->mtu == MIN_MTU && one_in(w, 10) ? 100 : 5);
 	shape->target_bytes = shape->longest * (1 + below(w, 3));
+	shape->mostly_short = one_in(w, 4);
 	shape->ops = 8 + below(w, 56);
 	shape->depth = one_in(w, 4) ? 1 + below(w, 8) : 32;
 	w->side_count = HOSTS * (one_in(w, 3) ? 1 + below(w, MAX_PAIRS) : 1);

@@ -53,6 +53,8 @@ choose_length(const struct script_shape *shape, uint64_t *rand)
 {
 	uint32_t whole_packets = shape->mtu * (1 + rand_below(rand, 3));
 
+	if (shape->mostly_short && rand_below(rand, 8) != 0)
+		return rand_below(rand, shape->mtu / 8 + 2);
 	switch (rand_below(rand, 8)) {
 	case 0:
 		return rand_below(rand, WORD_BYTES + 1);

@@ -38,6 +38,7 @@ struct op {
 struct script_shape {
 	uint32_t mtu;
 	uint32_t target_bytes;
+	bool mostly_short; /* so that requests travel in bundles */
 	uint32_t longest;
 	unsigned int ops;
 	unsigned int depth; /* of the send queue */

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Short requests that wait together share a frame, and are otherwise packets like any other. */
+#include "support/story.h"
+#include "wire/bundle.h"
+
+#define COUNT  8
+#define STRIDE (MTU / 8)
+
+#define BUNDLES ((struct match){ .from = HOST(0), .kinds = KIND(BUNDLE) })
+
+/* Of every length modulo four. */
+static uint32_t
+length_of(unsigned int i)
+{
+	return STRIDE - 17 * i;
+}
+
+/* Stories start just below the PSN's wrap, where a bundle would have to end. */
+static void
+begin_past_the_wrap(struct story *s)
+{
+	story_open(s);
+	s->a.attr.send_psn = 0;
+	story_connect(s, &s->a, &s->b);
+}
+
+static void
+post_writes(struct story *s)
+{
+	for (unsigned int i = 0; i < COUNT; i++)
+		post_write(&s->a, i * STRIDE, length_of(i));
+}
+
+static void
+assert_first_landed(struct story *s, unsigned int count)
+{
+	for (unsigned int i = 0; i < COUNT; i++) {
+		uint32_t length = i < count ? length_of(i) : 0;
+
+		assert_true(landed(&s->b, i * STRIDE, length));
+		assert_true(untouched(&s->b, i * STRIDE + length, STRIDE - length));
+	}
+}
+
+static void
+short_writes_share_a_frame_only_when_sprayed(struct story *s)
+{
+	begin_past_the_wrap(s);
+	post_writes(s);
+	expect_sends(&s->a, COUNT);
+	assert_first_landed(s, COUNT);
+	assert_int_equal(fabric_count(s->f, BUNDLES), s->sprayed);
+	assert_int_equal(fabric_count(s->f, REQUESTS), s->sprayed ? 0 : COUNT);
+	assert_int_equal(side_stats(&s->a).packets, COUNT);
+	assert_int_equal(side_stats(&s->a).bytes_sent, side_stats(&s->b).bytes_received);
+}
+
+static void
+bundle_never_outgrows_the_mtu(struct story *s)
+{
+	begin_past_the_wrap(s);
+	for (unsigned int i = 0; i < 2 * COUNT; i++)
+		post_write(&s->a, i * STRIDE, STRIDE);
+	expect_sends(&s->a, 2 * COUNT);
+	assert_true(landed(&s->b, 0, 2 * MTU));
+	assert_true(fabric_count(s->f, BUNDLES) >= 2);
+	for (unsigned int i = 0; i < fabric_count(s->f, BUNDLES); i++)
+		assert_in_range(fabric_find(s->f, BUNDLES, i)->packet.payload_len, 1, MTU);
+}
+
+static void
+mixed_bundle_that_comes_early_fills_its_receives_in_order(struct story *s)
+{
+	static const enum spw_opcode opcodes[] = { SPW_OP_SEND, SPW_OP_WRITE, SPW_OP_WRITE_IMM,
+						   SPW_OP_SEND_IMM };
+
+	begin_past_the_wrap(s);
+	fabric_rule(s->f, HOLD, REQUESTS, 1);
+	post_write(&s->a, MTU, MTU);
+	for (unsigned int i = 0; i < COUNT; i++) {
+		if (opcodes[i % 4] != SPW_OP_WRITE)
+			post_recv(&s->b, i * STRIDE, STRIDE);
+		post(&s->a, (struct work){ opcodes[i % 4], i * STRIDE, i * STRIDE, length_of(i),
+					   .imm = i, .flags = i == 3 ? SPW_SEND_SOLICITED : 0 });
+	}
+	run(s, A_MOMENT);
+	assert_int_equal(fabric_count(s->f, BUNDLES), 1);
+	assert_true(no_completions(&s->b));
+
+	fabric_release(s->f, ANY_FRAME);
+	for (unsigned int i = 0; i < COUNT; i += 1 + (i % 4 == 0)) {
+		struct spw_wc wc = expect_recv(&s->b, SPW_OK);
+
+		assert_int_equal(wc.length, length_of(i));
+		assert_int_equal(wc.flags,
+				 (i % 4 != 0 ? SPW_WC_IMM : 0) | (i == 3 ? SPW_WC_SOLICITED : 0));
+		assert_int_equal(wc.imm, i % 4 != 0 ? i : wc.imm);
+	}
+	assert_first_landed(s, COUNT);
+}
+
+static void
+lost_bundle_is_repeated_in_parts_and_retires_no_path(struct story *s)
+{
+	begin_past_the_wrap(s);
+	fabric_rule(s->f, DROP, BUNDLES, 1);
+	post_writes(s);
+	expect_sends(&s->a, COUNT);
+	assert_first_landed(s, COUNT);
+	assert_int_equal(fabric_count(s->f, REQUESTS), COUNT);
+	assert_int_equal(side_stats(&s->a).paths_retired, 0);
+}
+
+static void
+bad_key_in_a_bundle_fails_that_request_and_flushes_the_rest(struct story *s, bool local)
+{
+	begin_past_the_wrap(s);
+	for (unsigned int i = 0; i < COUNT; i++)
+		post(&s->a, (struct work){ SPW_OP_WRITE, i * STRIDE, i * STRIDE, length_of(i),
+					   .local_key = i == 5 && local ? ~s->a.key : 0,
+					   .remote_key = i == 5 && !local ? ~s->b.key : 0 });
+	expect_sends(&s->a, 5);
+	expect_send(&s->a, local ? SPW_LOCAL_PROTECTION_ERROR : SPW_REMOTE_ACCESS_ERROR);
+	expect_send(&s->a, SPW_FLUSHED);
+	assert_first_landed(s, 5);
+}
+
+static void
+bad_local_key_ends_the_bundle(struct story *s)
+{
+	bad_key_in_a_bundle_fails_that_request_and_flushes_the_rest(s, true);
+}
+
+static void
+bad_remote_key_ends_the_bundle(struct story *s)
+{
+	bad_key_in_a_bundle_fails_that_request_and_flushes_the_rest(s, false);
+}
+
+static void
+record_that_is_cut_short_or_of_another_kind_is_dropped(struct story *s)
+{
+	uint8_t payload[MTU];
+	uint64_t drops = 0;
+
+	begin_past_the_wrap(s);
+	fabric_rule(s->f, HOLD, BUNDLES, 1);
+	post_writes(s);
+	run(s, 0);
+
+	const struct flight *good = fabric_find(s->f, BUNDLES, 0);
+	struct packet bad = good->packet;
+
+	bad.payload = memcpy(payload, bad.payload, bad.payload_len);
+	for (bad.payload_len = 0; bad.payload_len < RECORD_WORD_BYTES + RETH_BYTES + length_of(0);
+	     bad.payload_len++, drops++)
+		fabric_forge(s->f, good, &bad);
+	for (unsigned int opcode = 0; opcode <= UINT8_MAX; opcode++) {
+		unsigned int operation = opcode ^ SERVICE_SPRAYED;
+
+		if (operation == OP_SEND_ONLY || operation == OP_SEND_ONLY_IMM ||
+		    operation == OP_WRITE_ONLY || operation == OP_WRITE_ONLY_IMM)
+			continue;
+		payload[0] = (uint8_t)opcode;
+		fabric_forge(s->f, good, &bad);
+		drops++;
+	}
+	run(s, A_MOMENT);
+	assert_int_equal(device_drops(s->b.device, DROP_PAYLOAD_LENGTH), drops);
+	assert_true(all_untouched(&s->b));
+
+	fabric_release(s->f, ANY_FRAME);
+	expect_sends(&s->a, COUNT);
+	assert_first_landed(s, COUNT);
+}
+
+int
+main(int argc, char **argv)
+{
+	static const struct story_test tests[] = {
+		STORY(short_writes_share_a_frame_only_when_sprayed),
+		SPRAYED_STORY(bundle_never_outgrows_the_mtu),
+		SPRAYED_STORY(mixed_bundle_that_comes_early_fills_its_receives_in_order),
+		SPRAYED_STORY(lost_bundle_is_repeated_in_parts_and_retires_no_path),
+		SPRAYED_STORY(bad_local_key_ends_the_bundle),
+		SPRAYED_STORY(bad_remote_key_ends_the_bundle),
+		SPRAYED_STORY(record_that_is_cut_short_or_of_another_kind_is_dropped),
+	};
+
+	return STORIES_RUN(tests, argc, argv);
+}
