@@ -37,14 +37,15 @@ struct world {
 	unsigned int old_frames;   /* at the start of the record, to be replayed */
 };
 
+/* An answer to a frame whose source MAC was damaged is for no host. */
 static bool
-is_roce(const struct flight *flight, void *arg)
+is_roce_for_a_host(const struct flight *flight, void *arg)
 {
 	(void)arg;
-	return flight->roce;
+	return flight->roce && flight->to < HOSTS;
 }
 
-#define OLD_FRAMES ((struct match){ .when = is_roce })
+#define OLD_FRAMES ((struct match){ .when = is_roce_for_a_host })
 
 static unsigned int
 below(struct world *w, unsigned int bound)
