@@ -300,9 +300,21 @@ take_leave(struct cm_conn *conn)
 		cm_settle(conn, CM_CLOSED);
 }
 
+static void
+expect_reopening(const struct cm_conn *listener)
+{
+	struct cm *cm = listener->cm;
+
+	cm->reopening.service = cm_service(listener->datagram, listener->info.local_port);
+	cm->reopening.client = listener->agreed.route.gid;
+	cm->reopening.until_ns = cm->shard->now_ns + CM_REOPENING_NS;
+}
+
 void
 cm_release(struct cm_conn *conn)
 {
+	if (conn->state == CM_LISTENING)
+		expect_reopening(conn);
 	take_leave(conn);
 	if (conn->state == CM_CLOSED && !conn->passive) {
 		cm_conn_free(conn);

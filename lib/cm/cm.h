@@ -37,6 +37,12 @@ struct cm {
 	uint32_t lingering_count;
 	uint32_t conn_bytes;
 	uint64_t hash_key;
+	/* The listener that closed last, and its latest client. */
+	struct {
+		uint64_t service;
+		struct spw_gid client;
+		uint64_t until_ns;
+	} reopening;
 	/* These two are made on first use. */
 	struct cm_conn **buckets;
 	struct pool pool;
@@ -48,7 +54,7 @@ struct cm_conn {
 	enum cm_state state;
 	bool datagram;
 	bool passive;
-	struct spw_qp_attr agreed; /* its route names the peer */
+	struct spw_qp_attr agreed; /* its route names the peer, or a listener's latest */
 	struct spw_conn_info info;
 	uint32_t qpn;
 

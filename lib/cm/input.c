@@ -95,6 +95,7 @@ open_request(struct cm_conn *conn, struct cm_conn *listener, const struct envelo
 
 	conn->listener = listener;
 	listener->backlog_left--;
+	listener->agreed.route.gid = from->src;
 	list_append(&listener->requests, &conn->link);
 	conn->datagram = listener->datagram;
 	conn->transaction = request->transaction;
@@ -127,6 +128,17 @@ on_repeated_request(struct cm_conn *conn, const struct envelope *from)
 	return DROP_DUPLICATE;
 }
 
+/*
+ * perftest's server closes its listener after one connection and then listens again. Its client
+ * does not wait for that, and crashes if it is refused.
+ */
+static bool
+listener_may_reopen(const struct cm *cm, const struct envelope *from, uint64_t service)
+{
+	return cm->shard->now_ns < cm->reopening.until_ns && service == cm->reopening.service &&
+	       gid_equal(&from->src, &cm->reopening.client);
+}
+
 static enum drop
 on_request(struct cm *cm, const struct envelope *from, const struct cm_message *request)
 {
@@ -138,6 +150,8 @@ on_request(struct cm *cm, const struct envelope *from, const struct cm_message *
 	if (conn != NULL)
 		return on_repeated_request(conn, from);
 	listener = cm_find_listener(cm, request->service);
+	if (listener == NULL && listener_may_reopen(cm, from, request->service))
+		return DROP_NO_ROOM;
 	if (listener == NULL || listener->datagram != (request->type == CM_SIDR_REQ)) {
 		reject(cm, from, request, CM_REJECT_NO_LISTENER);
 		return DROP_NONE;

@@ -10,6 +10,8 @@
 #define CM_DECISION_NS SEC(120)
 /* The peer has often exited already, and the QP is flushed either way. */
 #define CM_GOODBYE_NS SEC(2)
+/* How long a listener that has closed may be expected back. */
+#define CM_REOPENING_NS SEC(2)
 /* Longer than we, or Linux by default, go on repeating a request that gets no answer. */
 #define CM_TIME_WAIT_NS SEC(75)
 

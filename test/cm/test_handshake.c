@@ -158,6 +158,35 @@ a_client_may_wait_for_its_server_to_listen(struct story *s)
 }
 
 static void
+close_listener_and_connect_again(struct meeting *m)
+{
+	MUST(spw_conn_destroy(m->listener));
+	m->listener = NULL;
+	MUST(spw_conn_destroy(m->conns[CLIENT]));
+	expect_event(m, SERVER, SPW_EVENT_CONN_DISCONNECTED);
+	MUST(spw_conn_destroy(m->conns[SERVER]));
+	MUST(side_set_state(&m->s->a, SPW_QP_RESET));
+	MUST(side_set_state(&m->s->b, SPW_QP_RESET));
+	meeting_connect(m);
+}
+
+static void
+a_server_has_a_moment_to_listen_again_for_its_client(struct story *s)
+{
+	struct meeting m;
+
+	meet(&m, s);
+	meeting_complete(&m);
+	close_listener_and_connect_again(&m);
+	run(s, SEC(1));
+	meeting_listen(&m);
+	meeting_complete(&m);
+	close_listener_and_connect_again(&m);
+	expect_event(&m, CLIENT, SPW_EVENT_CONN_REJECTED);
+	assert_int_equal(info_of(m.conns[CLIENT]).reject_reason, CM_REJECT_NO_LISTENER);
+}
+
+static void
 a_rejection_carries_private_data(struct story *s)
 {
 	struct meeting m;
@@ -346,6 +375,7 @@ main(int argc, char **argv)
 		SPRAYED_STORY(destroying_the_qp_before_the_answer_abandons_the_request),
 		SPRAYED_STORY(a_port_with_no_listener_refuses_at_once_and_the_qp_can_try_again),
 		SPRAYED_STORY(a_client_may_wait_for_its_server_to_listen),
+		SPRAYED_STORY(a_server_has_a_moment_to_listen_again_for_its_client),
 		SPRAYED_STORY(a_rejection_carries_private_data),
 		STORY(a_client_with_the_larger_mtu_comes_down),
 		STORY(a_server_with_the_larger_mtu_comes_down),
