@@ -106,7 +106,7 @@ diagnose(const struct qp *qp)
 	const struct requester *requester = &qp->requester;
 	uint64_t psn = requester->oldest_psn;
 	uint32_t bytes = flight_page(requester, psn)->flights[page_index(psn)].bytes;
-	uint32_t payload = bytes - CC_PACKET_OVERHEAD;
+	uint32_t payload = (uint32_t)excess_u64(bytes, CC_PACKET_OVERHEAD);
 	bool untried_size = bytes > requester->largest_confirmed && payload > MIN_MTU;
 	bool heard = requester->heard_ns != 0;
 	bool answering = heard && qp->shard->now_ns - requester->heard_ns < 2 * timeout_ns(qp);
