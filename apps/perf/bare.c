@@ -168,7 +168,7 @@ bare_take_frame(struct bare *bare, const struct frame *frame)
 		    DROP_NONE ||
 	    packet.qpn != BARE_NOTE_QPN || packet.payload_len != sizeof(struct note) ||
 	    !gid_equal(&envelope.dst, &bare->port->address.gid) ||
-	    !packet_icrc_ok(icrc_kernel_at(0), &envelope))
+	    !packet_icrc_ok(icrc_kernel_at(0), &envelope, 0))
 		return;
 	if (!bare->has_peer) {
 		bare->has_peer = true;

@@ -111,7 +111,8 @@ recognise(const struct ceiling *ceiling, const struct frame *frame, struct label
 		return NULL;
 	memcpy(&icrc, frame->data + frame->len - ICRC_BYTES, sizeof(icrc));
 	if (icrc != ceiling->icrc->sum(frame->data + route->ip_offset,
-				       frame->len - route->ip_offset - ICRC_BYTES, route->ipv6))
+				       frame->len - route->ip_offset - ICRC_BYTES, route->ipv6,
+				       (uintptr_t)set->base + label->sink))
 		return NULL;
 	return shape;
 }

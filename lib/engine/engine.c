@@ -121,7 +121,7 @@ take_frame(struct engine *engine, struct train *train, bool handed_over)
 	if (engine->handover != NULL && packet.qpn != MAD_QPN &&
 	    owner_of(engine, packet.qpn) != shard->config.index)
 		return goes_to(owner_of(engine, packet.qpn));
-	if (UNLIKELY(!packet_icrc_ok(engine->icrc, envelope))) {
+	if (UNLIKELY(!packet_icrc_ok(engine->icrc, envelope, shard->likely_store))) {
 		shard_note_bad_icrc(shard, packet.qpn);
 		return ends_here(DROP_ICRC);
 	}

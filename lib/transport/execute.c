@@ -102,8 +102,11 @@ execute_early(struct qp *qp, const struct packet *packet, uint64_t psn, struct p
 	    locate(qp, packet, receive, packet->offset, length, &pieces) != VERDICT_DONE ||
 	    pieces.count != 1)
 		return 0;
-	place(&pieces, packet->payload, length, 0,
-	      &(struct later_psns){ &responder->ring, psn + 1, responder->frontier_psn });
+
+	const struct later_psns later = { &responder->ring, psn + 1, responder->frontier_psn };
+
+	place_predict(&qp->shard->likely_store, &pieces, &later);
+	place(&pieces, packet->payload, length, 0, &later);
 	page_note_placed(page, psn, pieces.piece[0].at, length);
 	counter_add(&qp->counters.placed_early, 1);
 	return length;
@@ -198,6 +201,8 @@ store_rest(struct qp *qp, const struct packet *packet, const struct op_desc *op,
 	uint32_t tail = tail_bytes(packet, op);
 	uint32_t unfinished = unfinished_bytes(&pieces, op, tail);
 
+	if (placed_bytes == 0)
+		place_predict(&qp->shard->likely_store, &pieces, &later);
 	if (UNLIKELY(carried + unfinished > 0))
 		place_carrying(&responder->message, &pieces, packet->payload, length, tail,
 			       unfinished, &later);
@@ -263,7 +268,7 @@ execute_followers(struct qp *qp, struct train *restrict train, struct packet *re
 	while (train_peek(train, leader, headers, responder->head_psn,
 			  spray_tag(responder->nonce, responder->head_psn), &packet) &&
 	       !((packet.spray_flags ^ leader->spray_flags) & SPRAY_ATTEMPT_MASK) &&
-	       train_intact(train)) {
+	       train_intact(train, qp->shard->likely_store)) {
 		struct op_desc op = { .kind = kind,
 				      .pos = op_table[packet.opcode].pos,
 				      .headers = headers };

@@ -100,4 +100,12 @@ place(const struct pieces *pieces, const uint8_t *data, uint32_t length, uint32_
 		place_around(pieces, data, data + length - tail_bytes, later);
 }
 
+/* The next packet is likely to go where the newest ended. */
+static ALWAYS_INLINE void
+place_predict(uintptr_t *likely_store, const struct pieces *pieces, const struct later_psns *later)
+{
+	if (LIKELY(pieces->count == 1 && later->from >= later->to))
+		*likely_store = (uintptr_t)pieces->piece[0].at + pieces->piece[0].length;
+}
+
 #endif

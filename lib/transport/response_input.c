@@ -38,6 +38,7 @@ store(struct qp *qp, uint64_t psn, const struct pieces *pieces, const uint8_t *d
 	const struct later_psns later = { &qp->requester.ring, psn + 1,
 					  qp->requester.answered_psn };
 
+	place_predict(&qp->shard->likely_store, pieces, &later);
 	place(pieces, data, length, 0, &later);
 }
 
@@ -149,7 +150,8 @@ deliver_train(struct qp *qp, struct train *restrict train, const struct packet *
 		if (flight->sent_ns != flight[-1].sent_ns + 1 || flight->path != flight[-1].path ||
 		    !train_peek(train, leader, HDR_SPRAY, psn, spray_tag(requester->nonce, psn),
 				&packet) ||
-		    !is_plain(requester, page, &packet, psn) || !train_intact(train) ||
+		    !is_plain(requester, page, &packet, psn) ||
+		    !train_intact(train, qp->shard->likely_store) ||
 		    !pieces_resolve(&pieces, qp->shard->config.mrs, qp->config.pd, wqe->sges,
 				    response_offset(qp, wqe, psn), packet.payload_len,
 				    SPW_ACCESS_LOCAL_WRITE) ||

@@ -42,14 +42,14 @@ train_peek(const struct train *train, const struct packet *leader, unsigned int 
 
 /* Checks the ICRC of the frame that train_peek() has decoded. */
 static ALWAYS_INLINE bool
-train_intact(const struct train *train)
+train_intact(const struct train *train, uintptr_t likely_store)
 {
 	const struct envelope *leader = &train->leader;
+	const struct envelope follower = { .ip = train->next->data + (leader->ip - leader->frame),
+					   .icrc_offset = leader->icrc_offset,
+					   .ipv6 = leader->ipv6 };
 
-	return packet_icrc_ok(train->icrc, &(struct envelope){ .ip = train->next->data +
-								     (leader->ip - leader->frame),
-							       .icrc_offset = leader->icrc_offset,
-							       .ipv6 = leader->ipv6 });
+	return packet_icrc_ok(train->icrc, &follower, likely_store);
 }
 
 #endif

@@ -10,8 +10,12 @@
 /* Each returns the value to store, little-endian, after the pad. */
 struct icrc_kernel {
 	const char *name;
-	/* `len` runs from the IP header through the pad: whole words, and at least the BTH. */
-	uint32_t (*sum)(const uint8_t *ip, size_t len, bool ipv6);
+	/*
+	 * `len` runs from the IP header through the pad: whole words, and at least the BTH. `soon`
+	 * is where the payload is likely to go, or zero. Summing leaves the memory bus idle, so a
+	 * kernel may prefetch from there meanwhile; it need not be a valid address.
+	 */
+	uint32_t (*sum)(const uint8_t *ip, size_t len, bool ipv6, uintptr_t soon);
 	/*
 	 * Appends `payload`, and zeros up to a multiple of four, to `header_len` bytes of headers
 	 * (a multiple of four) at `ip`. It sums the bytes it stored, so the source may be changing.

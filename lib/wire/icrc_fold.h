@@ -18,7 +18,9 @@
 #include "wire/icrc_kernels.h"
 
 #define STRIDE_BYTES (STREAMS * sizeof(vector))
-#define EACH_STREAM  _Pragma("GCC unroll 8") for (size_t i = 0; i < STREAMS; i++)
+/* A CPU's own prefetcher stops at the end of a page, which is about where each packet ends. */
+#define SOURCE_AHEAD_BYTES 2048
+#define EACH_STREAM	   _Pragma("GCC unroll 8") for (size_t i = 0; i < STREAMS; i++)
 
 static ALWAYS_INLINE KERNEL vector
 load(const uint8_t *from)
@@ -45,17 +47,27 @@ take(const uint8_t *from, size_t at, uint8_t *to, bool copy)
 	return pass_on(load(from + at), to, at, copy);
 }
 
+static ALWAYS_INLINE void
+prefetch_stride(uintptr_t at)
+{
+	_Pragma("GCC unroll 2") for (size_t line = 0; line < STRIDE_BYTES; line += CACHE_LINE_BYTES)
+		__builtin_prefetch((const void *)(at + line));
+}
+
 /* The share of `len` bytes, a multiple of the stride. Only the last stride's weights are read. */
 static ALWAYS_INLINE KERNEL vector
-weigh_strides(const uint8_t *from, size_t len, const uint8_t *weights, uint8_t *to, bool copy)
+weigh_strides(const uint8_t *from, size_t len, const uint8_t *weights, uint8_t *to, bool copy,
+	      uintptr_t soon)
 {
 	/* These weights happen to be the factors that carry 128 bits one stride further. */
 	vector onward = repeat_pair(icrc_weights_of_last(STRIDE_BYTES + sizeof(uint64_t)));
 	vector streams[STREAMS];
 	vector shares = { 0 };
 
+	prefetch_stride(soon);
 	EACH_STREAM streams[i] = take(from, i * sizeof(vector), to, copy);
 	for (size_t at = STRIDE_BYTES; at < len; at += STRIDE_BYTES) {
+		prefetch_stride(soon + at);
 		EACH_STREAM streams[i] = multiply(streams[i], onward) ^
 					 take(from, at + i * sizeof(vector), to, copy);
 	}
@@ -66,14 +78,15 @@ weigh_strides(const uint8_t *from, size_t len, const uint8_t *weights, uint8_t *
 
 /* The share of `len` bytes of whole words. A copy is filled up to a vector with zeros. */
 static ALWAYS_INLINE KERNEL vector
-weigh(const uint8_t *from, size_t len, const uint8_t *weights, uint8_t *to, bool copy)
+weigh(const uint8_t *from, size_t len, const uint8_t *weights, uint8_t *to, bool copy,
+      uintptr_t soon)
 {
 	vector shares = { 0 };
 	size_t at = 0;
 
 	if (len >= 2 * STRIDE_BYTES) {
 		at = len - len % STRIDE_BYTES;
-		shares = weigh_strides(from, at, weights, to, copy);
+		shares = weigh_strides(from, at, weights, to, copy, soon);
 	}
 	for (; at + sizeof(vector) <= len; at += sizeof(vector))
 		shares ^= multiply(take(from, at, to, copy), load(weights + at));
@@ -85,7 +98,7 @@ weigh(const uint8_t *from, size_t len, const uint8_t *weights, uint8_t *to, bool
 
 /* The share of the first `len` bytes of a packet, which include the BTH and so fill a vector. */
 static ALWAYS_INLINE KERNEL vector
-weigh_start(const uint8_t *ip, size_t len, bool ipv6, const uint8_t *weights)
+weigh_start(const uint8_t *ip, size_t len, bool ipv6, const uint8_t *weights, uintptr_t soon)
 {
 	const uint8_t *ones = icrc_variant_bits[ipv6];
 	vector shares = multiply((load(ip) | load(ones)) ^ (vector){ ICRC_SEED }, load(weights));
@@ -98,15 +111,16 @@ weigh_start(const uint8_t *ip, size_t len, bool ipv6, const uint8_t *weights)
 						 load(weights + at));
 		shares ^= multiply(load(ip + at) | load(ones + at), load(weights + at));
 	}
-	return shares ^ weigh(ip + at, len - at, weights + at, NULL, false);
+	return shares ^ weigh(ip + at, len - at, weights + at, NULL, false, soon);
 }
 
 static KERNEL uint32_t
-fold_sum(const uint8_t *ip, size_t len, bool ipv6)
+fold_sum(const uint8_t *ip, size_t len, bool ipv6, uintptr_t soon)
 {
 	if (UNLIKELY(len > ICRC_REACH_BYTES))
-		return icrc_portable.sum(ip, len, ipv6);
-	return ~reduce(weigh_start(ip, len, ipv6, icrc_weights_of_last(len)));
+		return icrc_portable.sum(ip, len, ipv6, soon);
+	return ~reduce(weigh_start(ip, len, ipv6, icrc_weights_of_last(len),
+				   soon != 0 ? soon : (uintptr_t)ip));
 }
 
 static KERNEL uint32_t
@@ -123,12 +137,13 @@ fold_copy_sum(uint8_t *ip, size_t header_len, bool ipv6, const uint8_t *payload,
 	/* Read first: the copy of a payload that is already in place would put zeros over it. */
 	if (whole < padded)
 		last = icrc_ragged_word(payload, payload_len);
-	shares = weigh(payload, whole, icrc_weights_of_last(padded), to, true);
+	shares = weigh(payload, whole, icrc_weights_of_last(padded), to, true,
+		       (uintptr_t)payload + SOURCE_AHEAD_BYTES);
 	if (whole < padded)
 		shares ^= multiply(pass_on((vector){ last }, to, whole, true),
 				   load(icrc_weights_of_last(ICRC_WORD_BYTES)));
 	/* Headers last: a wide load must wait for the small stores that wrote them to drain. */
-	shares ^= weigh_start(ip, header_len, ipv6, icrc_weights_of_last(header_len + padded));
+	shares ^= weigh_start(ip, header_len, ipv6, icrc_weights_of_last(header_len + padded), 0);
 	return ~reduce(shares);
 }
 

@@ -109,7 +109,7 @@ packet_build_inline(uint8_t *frame, const struct route *route, const struct pack
 					     packet->payload_len);
 	} else {
 		store_be32(body + packet->payload_len, 0);
-		icrc = route->icrc->sum(ip, (size_t)(body - ip) + body_len, route->ipv6);
+		icrc = route->icrc->sum(ip, (size_t)(body - ip) + body_len, route->ipv6, 0);
 	}
 	memcpy(body + body_len, &icrc, sizeof(icrc));
 	return (uint32_t)(body - frame) + body_len + ICRC_BYTES;
