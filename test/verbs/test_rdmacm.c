@@ -170,7 +170,7 @@ closing_the_context_of_an_id_spares_the_other_ids(void **state)
 
 /* It drops its parent's listener, connects to it from a device of its own, and just exits. */
 static _Noreturn void
-connect_from_child(void)
+connect_from_child(const char *impairment)
 {
 	struct sockaddr_in address = listener->route.addr.src_sin;
 	struct rdma_addrinfo info = { .ai_port_space = RDMA_PS_TCP,
@@ -179,31 +179,38 @@ connect_from_child(void)
 	static struct rdma_cm_id *id;
 
 	in_child = true;
-	exit(rdma_destroy_id(listener) != 0 || rdma_create_ep(&id, &info, NULL, &attr) != 0 ||
-	     rdma_connect(id, NULL) != 0);
+	exit(setenv("SPILLWAY_IMPAIR", impairment, 1) != 0 || rdma_destroy_id(listener) != 0 ||
+	     rdma_create_ep(&id, &info, NULL, &attr) != 0 || rdma_connect(id, NULL) != 0);
 }
 
 static void
-a_forked_child_connects_to_its_parent_and_its_exit_disconnects(void **state)
+serve_a_child(const char *impairment)
 {
-	/* QEMU cannot start a thread in a forked child. */
-	if (getenv("MESON_EXE_WRAPPER") != NULL)
-		skip();
-
 	pid_t child = fflush(NULL) == 0 ? fork() : -1;
 	struct rdma_cm_id *server;
 	int status;
 
-	(void)state;
 	assert_true(child >= 0);
 	if (child == 0)
-		connect_from_child();
+		connect_from_child(impairment);
 	server = accept_next();
 	expect(server_channel, RDMA_CM_EVENT_ESTABLISHED);
 	expect(server_channel, RDMA_CM_EVENT_DISCONNECTED);
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
 	rdma_destroy_ep(server);
+}
+
+static void
+a_forked_child_connects_to_its_parent_and_its_exit_disconnects(void **state)
+{
+	(void)state;
+	/* QEMU cannot start a thread in a forked child. */
+	if (getenv("MESON_EXE_WRAPPER") != NULL)
+		skip();
+	serve_a_child("loss=0%");
+	/* This seed spares the REQ and the RTU, and loses the first DREQ. */
+	serve_a_child("loss=25%,seed=21");
 }
 
 static void

@@ -8,6 +8,9 @@
 
 /* The last of the addresses that the local port hands out by default. */
 #define LAST_LOCAL_ADDRESS "127.0.0.254"
+/* Time for a disconnect request to be sent four times. */
+#define GOODBYE_MS	400
+#define GOODBYE_STEP_MS 10
 
 struct host host = { .guard = GUARD_INITIALIZER };
 
@@ -29,6 +32,7 @@ forget_in_child(void)
 		id_release_port(id);
 	}
 	host.context = NULL;
+	host.established = 0;
 	host.guard.acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	unlock();
 }
@@ -192,6 +196,22 @@ rdma_free_devices(struct ibv_context **list)
 	free(list);
 }
 
+/* Nobody repeats a lost request once the process has gone, and its peer would wait for ever. */
+static void
+await_goodbyes(void)
+{
+	struct spw_event news;
+
+	for (int ms = 0; ms < GOODBYE_MS && host.context != NULL; ms += GOODBYE_STEP_MS) {
+		/* Even with none counted: the news of the last to be established may be unread. */
+		while (spw_channel_get(host.channel, &news,
+				       host.established > 0 ? GOODBYE_STEP_MS : 0) == 0)
+			news_translate(&news);
+		if (host.established == 0)
+			return;
+	}
+}
+
 /* The kernel tells the peers of a process that exits, and programs rely on it. */
 __attribute__((destructor)) static void
 say_goodbye(void)
@@ -209,5 +229,6 @@ say_goodbye(void)
 		if (id->conn != NULL && !id->inherited && id->stage == STAGE_CONNECTION)
 			spw_conn_disconnect(id->conn);
 	}
+	await_goodbyes();
 	pthread_mutex_unlock(&host.guard.mutex);
 }

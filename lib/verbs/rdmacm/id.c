@@ -28,8 +28,14 @@ id_create(struct rdma_event_channel *channel, void *context, enum rdma_port_spac
 void
 id_shut(struct id *id)
 {
-	if (id->conn != NULL)
+	if (id->established && !id->inherited) {
+		/* It is destroyed once it has ended, so that exit() can wait for that. */
+		spw_conn_redirect(id->conn, host.channel, NULL);
+		spw_conn_disconnect(id->conn);
+	} else if (id->conn != NULL) {
 		spw_conn_destroy(id->conn);
+	}
+	id->established = false;
 	id->conn = NULL;
 	/* A thread that holds one of its events may still make calls on it. */
 	id->stage = STAGE_ENDED;

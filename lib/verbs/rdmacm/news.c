@@ -80,6 +80,29 @@ on_failure(struct id *id, const struct spw_conn_info *info)
 		add_data(event, info);
 }
 
+static void
+on_established(struct id *id)
+{
+	id->established = true;
+	host.established++;
+	/* The end that connected has heard already, through its CONNECT_RESPONSE. */
+	if (id->passive)
+		event_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+}
+
+/* `id` is NULL if it was destroyed while connected. */
+static void
+on_disconnected(struct id *id, struct spw_conn *conn)
+{
+	host.established -= id == NULL || id->established;
+	if (id == NULL) {
+		spw_conn_destroy(conn);
+		return;
+	}
+	id->established = false;
+	event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
 void
 news_translate(const struct spw_event *news)
 {
@@ -95,14 +118,13 @@ news_translate(const struct spw_event *news)
 		post_with_terms(id, RDMA_CM_EVENT_CONNECT_RESPONSE, &info);
 		break;
 	case SPW_EVENT_CONN_ESTABLISHED:
-		/* The end that connected has heard already, through its CONNECT_RESPONSE. */
 		if (id_is_datagram(id))
 			post_with_terms(id, RDMA_CM_EVENT_ESTABLISHED, &info);
-		else if (id->passive)
-			event_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+		else
+			on_established(id);
 		break;
 	case SPW_EVENT_CONN_DISCONNECTED:
-		event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
+		on_disconnected(id, news->object);
 		break;
 	default:
 		on_failure(id, &info);

@@ -26,7 +26,8 @@ struct id {
 	enum stage stage;
 	bool synchronous; /* it owns its channel, and its calls wait for their events */
 	bool passive;
-	bool inherited; /* from the parent of this forked process */
+	bool established; /* and counted in host.established */
+	bool inherited;	  /* from the parent of this forked process */
 	bool holds_port;
 	bool reuse_address;
 	bool one_family; /* listening on :: leaves IPv4 out */
@@ -63,6 +64,7 @@ struct host {
 	struct spw_device_attr attr;
 	struct spw_pd *probe_pd;
 	struct spw_channel *channel;
+	unsigned int established; /* connections yet to end, some of which have lost their ids */
 	LIST_HEAD(, id) ids;
 	struct guard guard;
 };
