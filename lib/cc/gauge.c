@@ -10,6 +10,10 @@
 #define PROVING_SAMPLES 4
 #define LEVEL_UNITS	2
 #define LEVEL_SHARE	(1.0F / 16)
+/* A hundred or so hellos sent at once delay each other by less than this. */
+#define PROBE_ERROR_UNITS 16
+/* A queue that has grown by this much since the first probe is taken to be new. */
+#define NEW_QUEUE_UNITS 64
 /* The controller keeps no longer queue, so a round trip beyond this must be mostly distance. */
 #define DEEPEST_QUEUE_UNITS 150
 /* The delay follows the quicker packets: one hot path is a reason to move, not to slow down. */
@@ -29,7 +33,24 @@ proven(const struct gauge *gauge)
 void
 gauge_doubt(struct gauge *gauge)
 {
-	gauge->doubted = !proven(gauge) && gauge->least_ns > ASSUMED_RTT_NS;
+	gauge->doubted =
+		!proven(gauge) && gauge->trusted_ns == 0 && gauge->least_ns > ASSUMED_RTT_NS;
+}
+
+void
+gauge_distrust(struct gauge *gauge)
+{
+	gauge->trusted_ns = 0;
+	gauge_doubt(gauge);
+}
+
+void
+gauge_first_marked(struct gauge *gauge, const struct feedback *feedback)
+{
+	float network_ns = (float)excess_u64(feedback->rtt_ns, feedback->host_ns);
+
+	if (network_ns < gauge->trusted_ns + NEW_QUEUE_UNITS * gauge->unit_ns)
+		gauge_distrust(gauge);
 }
 
 /*
@@ -54,24 +75,28 @@ note_round_trip(struct gauge *gauge, float network_ns)
 	gauge->least_ns = max_f(network_ns, 1);
 	/* It was worked out from the old figure. */
 	gauge->empty_transit_ns = 0;
+	if (network_ns < gauge->trusted_ns - PROBE_ERROR_UNITS * gauge->unit_ns)
+		gauge_distrust(gauge);
 }
 
 /*
- * A sparse flow gets few samples while a queue is empty, so one exact repeat of the least will do.
+ * A flow may get few samples while a queue is empty. Where queues mark, one unmarked repeat of the
+ * least will do.
  */
 static void
-test_base(struct gauge *gauge, float network_ns, bool marked, bool sparse)
+test_base(struct gauge *gauge, float network_ns, bool marked)
 {
 	float above_ns = network_ns - gauge->least_ns;
 	float tolerance_ns = max_f(LEVEL_UNITS * gauge->unit_ns, LEVEL_SHARE * gauge->least_ns);
 
 	if (marked || (gauge->least_ns != 0 && above_ns > tolerance_ns))
 		gauge->level_samples = 0;
-	else if (sparse && max_f(above_ns, -above_ns) < gauge->unit_ns / 2)
+	else if (gauge->marks && above_ns > -tolerance_ns)
 		gauge->level_samples = PROVING_SAMPLES;
 	else
 		gauge->level_samples++;
 	note_round_trip(gauge, network_ns);
+	gauge->marks |= marked;
 	if (marked || proven(gauge))
 		gauge_doubt(gauge);
 }
@@ -79,7 +104,11 @@ test_base(struct gauge *gauge, float network_ns, bool marked, bool sparse)
 void
 gauge_probe(struct gauge *gauge, uint64_t rtt_ns)
 {
-	note_round_trip(gauge, (float)rtt_ns + TYPICAL_LINKS * gauge->unit_ns);
+	float network_ns = (float)rtt_ns + TYPICAL_LINKS * gauge->unit_ns;
+
+	if (gauge->least_ns == 0)
+		gauge->trusted_ns = network_ns;
+	note_round_trip(gauge, network_ns);
 }
 
 /*
@@ -108,7 +137,7 @@ gauge_sample(struct gauge *gauge, const struct feedback *feedback, bool marked, 
 	float network_ns = (float)excess_u64(feedback->rtt_ns, feedback->host_ns);
 
 	if (UNLIKELY(!proven(gauge)))
-		test_base(gauge, network_ns, marked, share >= 1);
+		test_base(gauge, network_ns, marked);
 	note_round_trip(gauge, network_ns);
 
 	float queued_ns = max_f(network_ns - gauge->least_ns, 0);

@@ -13,11 +13,13 @@ struct gauge {
 	uint32_t empty_transit_ns; /* feedback's transit_ns with nothing queued; zero if unknown */
 	float unit_ns;		   /* the wire time of a full packet */
 	float least_ns;		   /* the shortest round trip, less hosts; zero before the first */
+	float trusted_ns; /* the first probe's, while it is taken to have met no queue; or zero */
 	float host_ns;
 	float delay_ns;	       /* the queueing that all paths have in common */
 	float peak_ns;	       /* the most that one packet has queued, lately */
 	uint8_t level_samples; /* in a row, unmarked and close to least_ns */
 	bool sampled;
+	bool marks;   /* the path has been seen to mark */
 	bool doubted; /* least_ns may include a queue */
 };
 
@@ -26,6 +28,10 @@ float gauge_sample(struct gauge *gauge, const struct feedback *feedback, bool ma
 void gauge_probe(struct gauge *gauge, uint64_t rtt_ns);
 /* There are signs of a queue that may have stood since before the first sample. */
 void gauge_doubt(struct gauge *gauge);
+/* The same, and it may have stood before the first probe too. */
+void gauge_distrust(struct gauge *gauge);
+/* The first data to be confirmed was marked. Call before gauge_sample(). */
+void gauge_first_marked(struct gauge *gauge, const struct feedback *feedback);
 /* The round trip with empty queues, less the time in hosts. */
 float gauge_base_ns(const struct gauge *gauge);
 

@@ -29,6 +29,12 @@
 /* The same for a flow with under a packet in flight, whose rounds are its gaps between packets. */
 #define SPARSE_GAIN	  0.7F
 #define SPARSE_ROUND_RTTS 3
+/* An error that has lasted for about so many rounds, or gaps, counts this many times more. */
+#define LASTING_ROUNDS 8
+#define LASTING_GAPS   4
+#define LASTING_WEIGHT 2
+/* Not in a larger window than this, which would swing and leave some of its paths idle. */
+#define LASTING_PACKETS 16
 
 /* After a window under this share of the lowest target, growth quickens with each further one. */
 #define CALM_SHARE   0.4F
@@ -43,7 +49,7 @@
 #define OVERFLOW_LOSS	   0.035F
 #define OVERFLOW_DEPTH	   0.5F
 #define AMPLE_BUFFER_UNITS 112
-#define LEAST_HEADROOM	   0.14F
+#define LEAST_HEADROOM	   0.09F
 #define HEADROOM_PER_RTT   0.001F
 /* Losing this share of a window is a collapse; with a queue on every path, half as much is. */
 #define COLLAPSE_SHARE	 0.6F
@@ -127,7 +133,8 @@ hybrid_allowance(struct cc *cc, uint64_t inflight_bytes, uint64_t now_ns, uint64
 	}
 	if (!paced(hybrid))
 		return excess_u64(cc->window_bytes, inflight_bytes);
-	if ((float)inflight_bytes >= hybrid->window + hybrid->packet_bytes)
+	/* With room for more, a crowd would go on sending into a rising queue, and swing. */
+	if ((float)inflight_bytes >= max_f(hybrid->window, hybrid->packet_bytes))
 		return 0;
 	return pacer_allowance(&hybrid->pacer, hybrid->window / hybrid->rtt_ns, now_ns, wake_ns);
 }
@@ -157,6 +164,23 @@ target_ns(const struct hybrid *hybrid)
 	float halvings = rough_log2(max_f(hybrid->link_rate * hybrid->rtt_ns / hybrid->window, 1));
 
 	return lowest_target_ns(hybrid) * (1 + halvings * TARGET_UNITS_PER_HALVING / TARGET_UNITS);
+}
+
+/*
+ * How far the delay is under target, as the flow should act on it. An error that all flows share is
+ * gone in a few round trips. One that lasts means an unfair share, which at the same gain would
+ * take hundreds to even out.
+ */
+static float
+note_error(struct hybrid *hybrid, float weight)
+{
+	float error_ns = target_ns(hybrid) - hybrid->gauge.delay_ns;
+
+	if (!link_known(hybrid) || hybrid->window > LASTING_PACKETS * hybrid->packet_bytes)
+		return error_ns;
+	hybrid->lasting_error_ns = blend(hybrid->lasting_error_ns, error_ns, weight);
+	return error_ns + LASTING_WEIGHT * clamp_f(hybrid->lasting_error_ns, min_f(error_ns, 0),
+						   max_f(error_ns, 0));
 }
 
 /* Whether a larger window would send any more. */
@@ -196,13 +220,23 @@ recovering(const struct hybrid *hybrid, uint64_t now_ns)
 	       RECOVERY_RTTS * hybrid->full_rtt_ns;
 }
 
+/* A packet more for each flow, as doubling would widen the gaps that luck has left between them. */
+static float
+recovery_growth(const struct hybrid *hybrid)
+{
+	float growth = link_known(hybrid) ? min_f(hybrid->packet_bytes / hybrid->window, 1) : 1;
+
+	return growth * hybrid->rtt_ns / hybrid->full_rtt_ns;
+}
+
 static void
-steer_window(struct cc *cc, const struct feedback *feedback, float bytes)
+steer_window(struct cc *cc, const struct feedback *feedback, float share)
 {
 	struct hybrid *hybrid = &cc->hybrid;
+	float bytes = share * hybrid->window;
 	float calm_windows = note_calm(hybrid, bytes);
 	/* An unmarked queue may already be draining, so it is cut for more slowly. */
-	float change = clamp_f(GAIN * (target_ns(hybrid) - hybrid->gauge.delay_ns) / hybrid->rtt_ns,
+	float change = clamp_f(GAIN * note_error(hybrid, share / LASTING_ROUNDS) / hybrid->rtt_ns,
 			       -MAX_CUT * (1 + hybrid->alpha) / 2, MAX_GROWTH);
 
 	if (change > 0 && !may_grow(hybrid, feedback))
@@ -210,7 +244,7 @@ steer_window(struct cc *cc, const struct feedback *feedback, float bytes)
 	if (calm_windows >= 1)
 		change = min_f(change * calm_windows, 1);
 	if (change > 0 && recovering(hybrid, feedback->now_ns))
-		change = min_f(change, hybrid->rtt_ns / hybrid->full_rtt_ns);
+		change = min_f(change, recovery_growth(hybrid));
 	set_window(cc, hybrid->window + bytes * change);
 	if (hybrid->opening && hybrid->calm_bytes >= hybrid->window / 2) {
 		/* Half a window has crossed freely, and has measured what the path holds. */
@@ -232,13 +266,14 @@ steer_gap(struct cc *cc, float earlier_rtt_ns)
 
 	set_window(cc, hybrid->packet_bytes * hybrid->rtt_ns / gap_ns);
 
-	float error_ns = SPARSE_GAIN * (target_ns(hybrid) - hybrid->gauge.delay_ns) -
+	float error_ns = SPARSE_GAIN * note_error(hybrid, 1.0F / LASTING_GAPS) -
 			 (hybrid->rtt_ns - earlier_rtt_ns);
 	float round_rtts = is_calm(hybrid) ? 1 : SPARSE_ROUND_RTTS;
-	float change = error_ns / min_f(gap_ns, round_rtts * hybrid->rtt_ns);
+	float change = clamp_f(error_ns / min_f(gap_ns, round_rtts * hybrid->rtt_ns), -1, 1);
 
 	hybrid->calm_bytes = 0;
-	set_window(cc, hybrid->window * (1 + clamp_f(change, -MAX_CUT, MAX_GROWTH)));
+	/* Opposite changes cancel exactly, or a queue that swings would wear the window down. */
+	set_window(cc, change > 0 ? hybrid->window * (1 + change) : hybrid->window / (1 - change));
 }
 
 static void
@@ -295,8 +330,11 @@ hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 	float share = survivor ? 0 : min_f(rounds, 1);
 	float earlier_rtt_ns = hybrid->rtt_ns;
 
-	if (UNLIKELY(!hybrid->gauge.sampled) && !hybrid->episode.collapsed)
+	if (UNLIKELY(!hybrid->gauge.sampled) && !hybrid->episode.collapsed) {
 		hybrid->rtt_ns = (float)feedback->rtt_ns;
+		if (marked && hybrid->collapsed_ns == 0)
+			gauge_first_marked(&hybrid->gauge, feedback);
+	}
 
 	float queued_ns = gauge_sample(&hybrid->gauge, feedback, marked, share);
 
@@ -309,12 +347,14 @@ hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 	}
 	if (feedback->bytes == 0)
 		return;
-	hybrid->rtt_ns = blend(hybrid->rtt_ns, (float)feedback->rtt_ns, 2 * share);
+	/* Pacing stands in for the clock of ACKs, so it must follow the queue as promptly. */
+	hybrid->rtt_ns =
+		blend(hybrid->rtt_ns, (float)feedback->rtt_ns, paced(hybrid) ? 1 : 2 * share);
 	hybrid->alpha = blend(hybrid->alpha, marked, share / 2);
 	if (hybrid->window < hybrid->packet_bytes)
 		steer_gap(cc, earlier_rtt_ns);
 	else
-		steer_window(cc, feedback, share * hybrid->window);
+		steer_window(cc, feedback, share);
 	check_base(hybrid, share, feedback->now_ns);
 	check_reroute(cc, marked);
 }
@@ -369,6 +409,9 @@ hybrid_on_loss(struct cc *cc, uint32_t bytes, uint64_t sent_ns, uint64_t now_ns)
 	bool congested = deep && (gauge->delay_ns > target_ns(hybrid) / 2 ||
 				  hybrid->alpha > CONGESTED_ALPHA);
 
+	/* A crowd that overflows even after a collapse is big enough to have delayed its hellos. */
+	if (hybrid->collapsed_ns != 0 && sent_ns > hybrid->collapsed_ns)
+		gauge_distrust(&hybrid->gauge);
 	if (sent_ns >= episode->end_ns)
 		*episode = (struct episode){ .end_ns = now_ns, .window = hybrid->window };
 	episode->lost_bytes += (float)bytes;

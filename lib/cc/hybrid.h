@@ -32,6 +32,7 @@ struct hybrid {
 	float calm_bytes;      /* confirmed since the last sign of a queue */
 	float checked_base_ns; /* the base when it last paused */
 	float queued_rounds;
+	float lasting_error_ns; /* how far under target the delay has been, over many rounds */
 	uint8_t starved_samples;
 	bool opening; /* it has seen neither a queue nor half a window confirmed */
 	bool pulled;

@@ -2,6 +2,9 @@
 /* A requester reads ACKs, NAKs and selective ACKs. */
 #include "transport/qp.h"
 
+/* While probes are answered, a run of bad luck must not leave a QP waiting for milliseconds. */
+#define ANSWERED_BACKOFF 5
+
 /* Responses move the oldest PSN on with no ACK. */
 static uint64_t
 first_unexecuted(const struct requester *requester)
@@ -199,6 +202,7 @@ take_echo(struct qp *qp, uint32_t echo)
 	uint64_t sent_ns =
 		excess_u64(requester->last_sent_ns, (uint32_t)requester->last_sent_ns - echo);
 
+	requester->backoff = (uint8_t)min_u32(requester->backoff, ANSWERED_BACKOFF);
 	for (enum direction direction = OUTBOUND; direction < DIRECTIONS; direction++)
 		flow_on_echo(&requester->flows[direction], sent_ns, qp->shard->now_ns);
 }

@@ -25,6 +25,7 @@ flow_init(struct flow *flow, const struct cc_params *params)
 		.batch = batch,
 		.ample_window_bytes = AMPLE_BATCHES * batch * (params->mtu + CC_PACKET_OVERHEAD),
 	};
+	loss_init(&flow->loss, params->seed);
 	cc_init(&flow->cc, params);
 	path_set_init(&flow->paths, params->seed);
 }

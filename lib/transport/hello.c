@@ -66,6 +66,7 @@ hello_step(struct qp *qp)
 	send_hello(shard, &qp->route, (uint16_t)rand_next(&shard->rand), &ask);
 	requester_wake_at(qp, shard->now_ns +
 				      min_u64(FIRST_WAIT_NS << requester->hellos, LONGEST_WAIT_NS));
+	requester->quiet_ns = shard->now_ns;
 	requester->hellos++;
 	requester->hello_booked = false;
 }
@@ -126,6 +127,21 @@ take_ask(struct shard *shard, const struct envelope *from, uint16_t entropy,
 	return DROP_NONE;
 }
 
+/* Even in an incast that starts all at once, no data can have got ahead of the hello. */
+static void
+time_hello(struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+
+	/* Once a repeat is due, quiet_ns may not be the time of the copy that was answered. */
+	if (requester->format != SPW_FORMAT_SPRAYED || requester->hellos > 1 ||
+	    requester->hello_booked)
+		return;
+	for (enum direction direction = OUTBOUND; direction < DIRECTIONS; direction++)
+		cc_on_probe(&requester->flows[direction].cc,
+			    excess_u64(qp->shard->now_ns, requester->quiet_ns));
+}
+
 static enum drop
 take_answer(struct shard *shard, const struct envelope *from, const struct hello *answer)
 {
@@ -151,6 +167,7 @@ take_answer(struct shard *shard, const struct envelope *from, const struct hello
 		requester_set_format(
 			qp, answer->kind == HELLO_SPRAY ? SPW_FORMAT_SPRAYED : SPW_FORMAT_STANDARD,
 			answer->mtu, answer->nonce);
+		time_hello(qp);
 	}
 	qp->requester.heard_ns = shard->now_ns;
 	requester_schedule(qp);

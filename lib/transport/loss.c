@@ -2,12 +2,23 @@
 /* Tells late from lost. */
 #include "transport/loss.h"
 
+#include "util/rand.h"
+
 #define MIN_ALLOWANCE_NS	 USEC(10)
 #define MAX_SLIP_NS		 MSEC(50)
 #define MIN_PROBE_WAIT_NS	 USEC(20)
-#define FIRST_PROBE_WAIT_NS	 USEC(50)
+#define FIRST_PROBE_WAIT_NS	 USEC(40)
+#define FIRST_PROBE_SPREAD_NS	 USEC(20)
 #define DECAY_PERIOD_LOADED_RTTS 8
 #define DECAY_PERIOD_RTTS	 128
+
+/* With equal waits, the flows that an incast has shut out would collide again at every try. */
+void
+loss_init(struct loss *loss, uint64_t seed)
+{
+	*loss = (struct loss){ .first_wait_ns = FIRST_PROBE_WAIT_NS +
+						rand_below(&seed, FIRST_PROBE_SPREAD_NS) };
+}
 
 void
 loss_on_echo(struct loss *loss, uint64_t sent_ns, uint64_t now_ns)
@@ -28,9 +39,9 @@ note_slip(struct loss *loss, uint64_t slip_ns, uint64_t now_ns)
 	if (slip_ns <= loss->slip_ns)
 		return;
 	if (now_ns >= loss->round_end_ns) {
-		loss->slip_limit_ns =
-			clamp_u64(3 * loss->slip_ns / 2,
-				  2 * max_u64(loss->least_rtt_ns, MIN_ALLOWANCE_NS), MAX_SLIP_NS);
+		loss->slip_limit_ns = (uint32_t)clamp_u64(
+			3 * loss->slip_ns / 2, 2 * max_u64(loss->least_rtt_ns, MIN_ALLOWANCE_NS),
+			MAX_SLIP_NS);
 		loss->round_end_ns = now_ns + loss->smooth_rtt_ns;
 	}
 	loss->slip_ns = max_u64(loss->slip_ns, min_u64(slip_ns, loss->slip_limit_ns));
@@ -83,6 +94,6 @@ uint64_t
 loss_probe_wait_ns(const struct loss *loss)
 {
 	if (loss->smooth_rtt_ns == 0)
-		return FIRST_PROBE_WAIT_NS;
+		return loss->first_wait_ns;
 	return max_u64(loss->smooth_rtt_ns + loss->least_rtt_ns, MIN_PROBE_WAIT_NS);
 }

@@ -11,10 +11,13 @@ struct loss {
 	uint64_t smooth_rtt_ns; /* with the time spent in hosts; zero before the first sample */
 	uint64_t slip_ns;	/* how much longer than a later packet one has lately taken */
 	uint64_t least_rtt_ns;
-	uint64_t slip_limit_ns; /* until round_end_ns */
+	uint32_t slip_limit_ns; /* until round_end_ns */
+	uint32_t first_wait_ns; /* for a probe, before the first sample */
 	uint64_t round_end_ns;
 	uint64_t decayed_ns;
 };
+
+void loss_init(struct loss *loss, uint64_t seed);
 
 /* Something sent at `sent_ns` is known, as of now, to have arrived. */
 void loss_on_arrival(struct loss *loss, uint64_t sent_ns, uint64_t now_ns);

@@ -280,6 +280,195 @@ total_loss_slows_it_but_it_always_sends_within_a_timeout(void **state)
 	assert_in_range(wake_ns - line.now_ns, 1, MSEC(10));
 }
 
+/* The tests below play the part of a crowd, whose queue this one flow does not move. */
+
+enum { CROWD_BASE_NS = 10000, CROWD_TARGET_NS = (32 + 11 * 7) * LINK_PACKET_NS };
+
+static uint64_t
+packet_gap_ns(void)
+{
+	const struct hybrid *hybrid = &line.cc.hybrid;
+
+	return (uint64_t)(hybrid->rtt_ns * PACKET_BYTES / hybrid->window);
+}
+
+static void
+confirm_after(uint64_t queue_ns)
+{
+	uint64_t rtt_ns = line.base_ns + queue_ns;
+
+	line.now_ns += packet_gap_ns();
+	cc_on_feedback(&line.cc, &(struct feedback){ .now_ns = line.now_ns,
+						     .sent_ns = line.now_ns - rtt_ns,
+						     .rtt_ns = rtt_ns,
+						     .inflight_bytes = line.cc.window_bytes,
+						     .bytes = PACKET_BYTES,
+						     .packets = 1 });
+}
+
+static void
+lose_first_window(unsigned int packets)
+{
+	uint64_t sent_ns = line.now_ns;
+
+	line.now_ns += USEC(100);
+	for (unsigned int i = 0; i < packets; i++)
+		cc_on_loss(&line.cc, PACKET_BYTES, sent_ns, line.now_ns);
+	line.now_ns += USEC(100);
+}
+
+static void
+unfair_share_is_given_up_in_tens_of_round_trips(void **state)
+{
+	(void)state;
+	start(LINK_BPS, CROWD_BASE_NS, LINK_PACKET_NS);
+	confirm_after(0);
+	while (line.now_ns < SEC(1) + 40 * (uint64_t)(CROWD_BASE_NS + CROWD_TARGET_NS))
+		confirm_after(CROWD_TARGET_NS);
+	assert_in_range(packet_gap_ns() / LINK_PACKET_NS, 115, 140);
+}
+
+static void
+swinging_queue_costs_a_sparse_flow_little(void **state)
+{
+	const uint64_t target_ns = CROWD_TARGET_NS + 11 * LINK_PACKET_NS;
+
+	(void)state;
+	start(LINK_BPS, CROWD_BASE_NS, LINK_PACKET_NS);
+	confirm_after(0);
+	for (int i = 0; i < 2000; i++)
+		confirm_after(i % 2 == 0 ? target_ns - USEC(12) : target_ns + USEC(12));
+	confirm_after(target_ns - USEC(12));
+	/* A level queue would give it one packet in 256. */
+	assert_in_range(packet_gap_ns() / LINK_PACKET_NS, 200, 320);
+}
+
+static void
+paced_flow_answers_a_rising_queue_at_once(void **state)
+{
+	uint64_t wake_ns;
+
+	(void)state;
+	start(LINK_BPS, USEC(80), LINK_PACKET_NS);
+	confirm_after(0);
+	for (int i = 0; i < 2000; i++)
+		confirm_after(CROWD_TARGET_NS - 11 * LINK_PACKET_NS);
+	assert_in_range(line.cc.window_bytes / PACKET_BYTES, 4, 6);
+	assert_int_equal(cc_allowance(&line.cc, line.cc.window_bytes + 1, line.now_ns, &wake_ns),
+			 0);
+
+	uint64_t gap_ns = packet_gap_ns();
+
+	confirm_after(CROWD_TARGET_NS + USEC(30));
+	assert_true(packet_gap_ns() > gap_ns * 5 / 4);
+}
+
+static void
+lucky_flow_gains_a_packet_a_round_trip_after_a_collapse(void **state)
+{
+	(void)state;
+	start(LINK_BPS, USEC(100), LINK_PACKET_NS);
+	confirm_after(0);
+	lose_first_window(23);
+
+	uint64_t packets = line.cc.window_bytes / PACKET_BYTES;
+	uint64_t end_ns = line.now_ns + 4 * line.base_ns;
+
+	assert_in_range(packets, 6, 12);
+	while (line.now_ns < end_ns)
+		confirm_after(0);
+	assert_in_range(line.cc.window_bytes / PACKET_BYTES - packets, 1, 5);
+}
+
+/* The base that a flow assumes, after a hello of 40 us. */
+
+static void
+greet(void)
+{
+	start(LINK_BPS, USEC(40), LINK_PACKET_NS);
+	cc_on_probe(&line.cc, line.base_ns);
+}
+
+static void
+sample(uint64_t rtt_us, bool marked)
+{
+	line.now_ns += USEC(rtt_us);
+	cc_on_feedback(&line.cc, &(struct feedback){ .now_ns = line.now_ns,
+						     .sent_ns = line.now_ns - USEC(rtt_us),
+						     .rtt_ns = USEC(rtt_us),
+						     .bytes = PACKET_BYTES,
+						     .packets = 1,
+						     .marked = marked });
+}
+
+static uint64_t
+base_us(void)
+{
+	return (uint64_t)gauge_base_ns(&line.cc.hybrid.gauge) / USEC(1);
+}
+
+static void
+hello_is_believed_if_the_queue_came_after_it(void **state)
+{
+	(void)state;
+	greet();
+	sample(100, true);
+	assert_int_equal(base_us(), 41);
+	lose_first_window(35);
+	sample(45, true);
+	assert_int_equal(base_us(), 41);
+
+	greet();
+	lose_first_window(35);
+	sample(45, true);
+	assert_int_equal(base_us(), 41);
+}
+
+static void
+hello_is_doubted_if_the_first_data_finds_it_marked(void **state)
+{
+	(void)state;
+	greet();
+	sample(45, true);
+	assert_int_equal(base_us(), 12);
+}
+
+static void
+hello_is_doubted_once_clearly_beaten(void **state)
+{
+	(void)state;
+	greet();
+	sample(39, false);
+	assert_int_equal(base_us(), 39);
+	sample(30, false);
+	assert_int_equal(base_us(), 12);
+}
+
+static void
+hello_is_doubted_if_loss_outlasts_a_collapse(void **state)
+{
+	(void)state;
+	greet();
+	lose_first_window(35);
+	assert_int_equal(base_us(), 41);
+	cc_on_loss(&line.cc, PACKET_BYTES, line.now_ns, line.now_ns + USEC(100));
+	assert_int_equal(base_us(), 12);
+}
+
+static void
+unmarked_repeat_ends_doubt_only_where_queues_mark(void **state)
+{
+	(void)state;
+	for (int marks = 0; marks <= 1; marks++) {
+		greet();
+		sample(45, marks);
+		sample(30, false);
+		assert_int_equal(base_us(), 12);
+		sample(30, false);
+		assert_int_equal(base_us(), marks ? 30 : 12);
+	}
+}
+
 int
 main(void)
 {
@@ -295,6 +484,15 @@ main(void)
 		cmocka_unit_test(slow_link_of_unknown_speed_is_filled_with_a_bounded_queue),
 		cmocka_unit_test(cnps_lower_the_target_where_the_link_speed_is_unknown),
 		cmocka_unit_test(total_loss_slows_it_but_it_always_sends_within_a_timeout),
+		cmocka_unit_test(unfair_share_is_given_up_in_tens_of_round_trips),
+		cmocka_unit_test(swinging_queue_costs_a_sparse_flow_little),
+		cmocka_unit_test(paced_flow_answers_a_rising_queue_at_once),
+		cmocka_unit_test(lucky_flow_gains_a_packet_a_round_trip_after_a_collapse),
+		cmocka_unit_test(hello_is_believed_if_the_queue_came_after_it),
+		cmocka_unit_test(hello_is_doubted_if_the_first_data_finds_it_marked),
+		cmocka_unit_test(hello_is_doubted_once_clearly_beaten),
+		cmocka_unit_test(hello_is_doubted_if_loss_outlasts_a_collapse),
+		cmocka_unit_test(unmarked_repeat_ends_doubt_only_where_queues_mark),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
