@@ -15,7 +15,9 @@ from types import ModuleType
 
 from . import sections
 from .harness import Bench, Failed, Unavailable
-from .machine import cpu_info
+from .machine import cpu_info, cpu_ticks
+
+NOTABLE_STEAL = 0.02
 
 
 def find_sections() -> dict[str, ModuleType]:
@@ -52,12 +54,17 @@ def title_of(module: ModuleType) -> str:
 def run_section(bench: Bench, name: str, module: ModuleType) -> None:
     print(f"\n## {title_of(module)} (`scripts/bench {name}`)", flush=True)
     bench.section = name
+    before = cpu_ticks()
     try:
         module.run(bench)
     except Unavailable as why:
         bench.note(f"Skipped: {why}.")
     except Failed as why:
         bench.fail(str(why))
+    stolen, elapsed = (after - start for after, start in zip(cpu_ticks(), before))
+    if stolen > NOTABLE_STEAL * elapsed:
+        bench.note(f"The machine was not idle: its hypervisor took {stolen / elapsed:.0%}"
+                   " of the time.")
 
 
 def main() -> int:

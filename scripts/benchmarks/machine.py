@@ -26,6 +26,12 @@ def cpu_info(key: str) -> str:
     return next((line.split(":")[1].strip() for line in lines if line.startswith(key)), "")
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """Since boot: the time that a hypervisor gave to others, and all time."""
+    ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+    return ticks[-1], sum(ticks)
+
+
 def need(tool: str) -> None:
     if shutil.which(tool) is None:
         raise Unavailable(f"needs {tool}")
