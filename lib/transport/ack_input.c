@@ -157,11 +157,11 @@ take_arrivals(struct qp *qp, struct flight_page *page, uint64_t arrived, const s
 
 /* `peer_ns` is the responder's clock when it sent the ACK, or zero. */
 static void
-take_run(struct qp *qp, const struct sack_run *run, uint32_t peer_ns)
+take_run(struct qp *qp, const struct sack_run *run, uint64_t head, uint32_t peer_ns)
 {
 	struct requester *requester = &qp->requester;
-	uint64_t first = requester->oldest_psn +
-			 (uint64_t)(int16_t)(uint16_t)(run->psn - requester->oldest_psn);
+	/* Near the ACK's own head, which may be far behind ours if the ACK was held up. */
+	uint64_t first = head + (uint64_t)(int16_t)(uint16_t)(run->psn - head);
 	uint64_t from = max_u64(first, page_base(requester->oldest_psn));
 	uint64_t to = min_u64(first + run->count, requester->next_psn);
 
@@ -241,7 +241,7 @@ requester_take_sack(struct qp *qp, const struct packet *packet, uint64_t head)
 	for (unsigned int i = 0; i < sack.run_count; i++) {
 		struct sack_run run = sack_run_at(&sack, i);
 
-		take_run(qp, &run, sack.flags & SACK_ECHO ? 0 : packet->offset);
+		take_run(qp, &run, head, sack.flags & SACK_ECHO ? 0 : packet->offset);
 	}
 
 	uint32_t bytes = requester_note_executed(qp, head);

@@ -5,6 +5,9 @@
 /* How long a sprayed packet that asked for no ACK waits for one. */
 #define ACK_DELAY_NS USEC(10)
 
+/* A run has 16 bits of its PSN, so one for a much older duplicate would name a later packet. */
+#define MAX_RUN_AGE_PSNS (INT16_MAX / 2)
+
 /* How long a standard responder lets a gap stay open before it asks for go-back-N. */
 #define MIN_GAP_ALLOWANCE_NS USEC(50)
 #define MAX_GAP_ALLOWANCE_NS MSEC(2)
@@ -30,9 +33,8 @@ ack_delay(struct qp *qp)
 	timer_hasten(&qp->shard->timers, &qp->responder.timer, qp->shard->now_ns + ACK_DELAY_NS);
 }
 
-void
-ack_note_arrivals(struct qp *qp, const struct packet *first, uint64_t psn, uint32_t count,
-		  bool marked)
+static ALWAYS_INLINE void
+add_run(struct qp *qp, const struct packet *first, uint64_t psn, uint32_t count, bool marked)
 {
 	struct responder *responder = &qp->responder;
 	const struct sack_run arrival = {
@@ -51,10 +53,17 @@ ack_note_arrivals(struct qp *qp, const struct packet *first, uint64_t psn, uint3
 	/* If the port is full too, the bitmap will speak for these. */
 	else if (responder->run_count < SACK_MAX_RUNS || ack_send(qp))
 		responder->runs[responder->run_count++] = arrival;
+}
 
+void
+ack_note_arrivals(struct qp *qp, const struct packet *first, uint64_t psn, uint32_t count,
+		  bool marked)
+{
+	if (LIKELY(psn + MAX_RUN_AGE_PSNS >= qp->responder.head_psn))
+		add_run(qp, first, psn, count, marked);
 	if (first->flags & PACKET_ACK_REQUEST)
 		ack_request(qp);
-	else if (!responder->ack_delayed)
+	else if (!qp->responder.ack_delayed)
 		ack_delay(qp);
 }
 

@@ -304,6 +304,40 @@ indexes_wrap_under_loss_and_reordering(struct story *s)
 	}
 }
 
+/* A selective ACK's runs carry 16 bits of a PSN, which come round again within milliseconds. */
+static void
+straggler_does_not_stand_in_for_a_lost_packet(struct story *s, struct match kind)
+{
+	enum { PACKETS = 128 };
+
+	story_begin(s);
+	post_write(&s->a, 0, 8);
+	expect_send(&s->a, SPW_OK);
+	s->f->recording = false;
+	for (uint32_t psn = 1; psn <= UINT16_MAX; psn += PACKETS) {
+		post_write(&s->a, 0, min_u32(PACKETS, UINT16_MAX + 1 - psn) * MTU);
+		expect_send(&s->a, SPW_OK);
+	}
+	fabric_rule(s->f, DROP, request(UINT16_MAX + 1), 1);
+	post_write(&s->a, 0, 8);
+	run(s, 0);
+	fabric_replay(s->f, fabric_latest(s->f, kind));
+	expect_send(&s->a, SPW_OK);
+	assert_int_equal(side_stats(&s->a).retransmits, 1);
+}
+
+static void
+very_late_request_does_not_stand_in_for_a_lost_packet(struct story *s)
+{
+	straggler_does_not_stand_in_for_a_lost_packet(s, REQUESTS);
+}
+
+static void
+very_late_ack_does_not_stand_in_for_a_lost_packet(struct story *s)
+{
+	straggler_does_not_stand_in_for_a_lost_packet(s, ACKS);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -328,6 +362,8 @@ main(int argc, char **argv)
 		STORY(transfer_outlasts_a_descheduled_peer),
 		STANDARD_STORY(standard_qp_leaves_a_dead_path_after_a_timeout),
 		STORY(indexes_wrap_under_loss_and_reordering),
+		SPRAYED_STORY(very_late_request_does_not_stand_in_for_a_lost_packet),
+		SPRAYED_STORY(very_late_ack_does_not_stand_in_for_a_lost_packet),
 	};
 
 	return STORIES_RUN(tests, argc, argv);
