@@ -10,9 +10,12 @@
 #include <poll.h>
 #include <rdma/rdma_verbs.h>
 #include <rdma/rsocket.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -168,8 +171,11 @@ closing_the_context_of_an_id_spares_the_other_ids(void **state)
 	destroying_a_listener_rejects_its_waiting_requests(state);
 }
 
-/* It drops its parent's listener, connects to it from a device of its own, and just exits. */
-static _Noreturn void
+/* This seed spares the REQ and the RTU, and loses the first DREQ. */
+#define LOSES_A_DREQ "loss=25%,seed=21"
+
+/* It drops its parent's listener, and connects to it from a device of its own. */
+static struct rdma_cm_id *
 connect_from_child(const char *impairment)
 {
 	struct sockaddr_in address = listener->route.addr.src_sin;
@@ -179,38 +185,108 @@ connect_from_child(const char *impairment)
 	static struct rdma_cm_id *id;
 
 	in_child = true;
-	exit(setenv("SPILLWAY_IMPAIR", impairment, 1) != 0 || rdma_destroy_id(listener) != 0 ||
-	     rdma_create_ep(&id, &info, NULL, &attr) != 0 || rdma_connect(id, NULL) != 0);
+	if (setenv("SPILLWAY_IMPAIR", impairment, 1) != 0 || rdma_destroy_id(listener) != 0 ||
+	    rdma_create_ep(&id, &info, NULL, &attr) != 0 || rdma_connect(id, NULL) != 0)
+		exit(EXIT_FAILURE);
+	return id;
 }
 
+/* The child exits when `life` returns. */
 static void
-serve_a_child(const char *impairment)
+serve_a_child(void (*life)(void), bool disconnects)
 {
+	/* QEMU cannot start a thread in a forked child. */
+	if (getenv("MESON_EXE_WRAPPER") != NULL)
+		skip();
+
 	pid_t child = fflush(NULL) == 0 ? fork() : -1;
 	struct rdma_cm_id *server;
 	int status;
 
 	assert_true(child >= 0);
-	if (child == 0)
-		connect_from_child(impairment);
+	if (child == 0) {
+		alarm(PATIENCE_MS / 1000);
+		life();
+		exit(EXIT_SUCCESS);
+	}
 	server = accept_next();
 	expect(server_channel, RDMA_CM_EVENT_ESTABLISHED);
-	expect(server_channel, RDMA_CM_EVENT_DISCONNECTED);
+	if (disconnects)
+		expect(server_channel, RDMA_CM_EVENT_DISCONNECTED);
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
 	rdma_destroy_ep(server);
 }
 
 static void
+just_connect(void)
+{
+	connect_from_child("loss=0%");
+}
+
+static void
+connect_through_loss(void)
+{
+	connect_from_child(LOSES_A_DREQ);
+}
+
+static void
 a_forked_child_connects_to_its_parent_and_its_exit_disconnects(void **state)
 {
 	(void)state;
-	/* QEMU cannot start a thread in a forked child. */
-	if (getenv("MESON_EXE_WRAPPER") != NULL)
-		skip();
-	serve_a_child("loss=0%");
-	/* This seed spares the REQ and the RTU, and loses the first DREQ. */
-	serve_a_child("loss=25%,seed=21");
+	serve_a_child(just_connect, true);
+	serve_a_child(connect_through_loss, true);
+}
+
+/* On one core and with no preemption by wake-ups, the library's threads lag behind the program. */
+static void
+connect_and_destroy_at_once(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	sched_setaffinity(0, sizeof(one), &one);
+	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+	rdma_destroy_ep(connect_from_child(LOSES_A_DREQ));
+}
+
+static void
+exit_repeats_the_disconnect_of_an_id_destroyed_at_once(void **state)
+{
+	(void)state;
+	serve_a_child(connect_and_destroy_at_once, true);
+}
+
+static void
+exit_on_signal(int number)
+{
+	(void)number;
+	exit(EXIT_SUCCESS); /* NOLINT(bugprone-signal-handler,cert-sig30-c): as programs do */
+}
+
+static void
+poll_until_a_signal(void)
+{
+	struct rdma_cm_id *id = connect_from_child("loss=0%");
+	struct ibv_wc wc;
+
+	signal(SIGVTALRM, exit_on_signal);
+	setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 20000 }, NULL);
+	while (ibv_poll_cq(id->recv_cq, 1, &wc) == 0)
+		continue;
+}
+
+static void
+exit_from_a_signal_handler_that_interrupted_a_poll_ends(void **state)
+{
+	(void)state;
+#ifdef __SANITIZE_THREAD__
+	skip(); /* It reports every call that is unsafe in a handler. */
+#endif
+	/* The signal finds the engine's lock held only some of the time. */
+	for (int i = 0; i < 6; i++)
+		serve_a_child(poll_until_a_signal, false);
 }
 
 static void
@@ -277,6 +353,8 @@ main(void)
 		TEST(destroying_a_listener_rejects_its_waiting_requests),
 		TEST(closing_the_context_of_an_id_spares_the_other_ids),
 		TEST(a_forked_child_connects_to_its_parent_and_its_exit_disconnects),
+		TEST(exit_repeats_the_disconnect_of_an_id_destroyed_at_once),
+		TEST(exit_from_a_signal_handler_that_interrupted_a_poll_ends),
 		TEST(bad_and_unsupported_calls_fail_as_such),
 	};
 

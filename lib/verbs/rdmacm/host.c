@@ -8,9 +8,6 @@
 
 /* The last of the addresses that the local port hands out by default. */
 #define LAST_LOCAL_ADDRESS "127.0.0.254"
-/* Time for a disconnect request to be sent four times. */
-#define GOODBYE_MS	400
-#define GOODBYE_STEP_MS 10
 
 struct host host = { .guard = GUARD_INITIALIZER };
 
@@ -77,14 +74,12 @@ static void *
 collect_news(void *channel)
 {
 	struct pollfd bell = { .fd = spw_channel_fd(channel), .events = POLLIN };
-	struct spw_event news;
 
 	/* A program that closes every descriptor is leaving. */
 	while (poll(&bell, 1, -1) < 0 || !(bell.revents & POLLNVAL)) {
 		/* Taken under the lock, so that the id it names cannot be destroyed meanwhile. */
 		host_lock();
-		if (spw_channel_get(channel, &news, 0) == 0)
-			news_translate(&news);
+		news_drain(0);
 		host_unlock(0);
 	}
 	return NULL;
@@ -194,41 +189,4 @@ void
 rdma_free_devices(struct ibv_context **list)
 {
 	free(list);
-}
-
-/* Nobody repeats a lost request once the process has gone, and its peer would wait for ever. */
-static void
-await_goodbyes(void)
-{
-	struct spw_event news;
-
-	for (int ms = 0; ms < GOODBYE_MS && host.context != NULL; ms += GOODBYE_STEP_MS) {
-		/* Even with none counted: the news of the last to be established may be unread. */
-		while (spw_channel_get(host.channel, &news,
-				       host.established > 0 ? GOODBYE_STEP_MS : 0) == 0)
-			news_translate(&news);
-		if (host.established == 0)
-			return;
-	}
-}
-
-/* The kernel tells the peers of a process that exits, and programs rely on it. */
-__attribute__((destructor)) static void
-say_goodbye(void)
-{
-	struct timespec deadline;
-	struct id *id;
-
-	/* exit() may come from a signal handler that interrupted the holder. */
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec++;
-	if (pthread_mutex_timedlock(&host.guard.mutex, &deadline) != 0)
-		return;
-	LIST_FOREACH(id, &host.ids, link)
-	{
-		if (id->conn != NULL && !id->inherited && id->stage == STAGE_CONNECTION)
-			spw_conn_disconnect(id->conn);
-	}
-	await_goodbyes();
-	pthread_mutex_unlock(&host.guard.mutex);
 }

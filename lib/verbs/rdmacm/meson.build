@@ -1,2 +1,2 @@
-verbs_sources += files('address.c', 'connect.c', 'endpoint.c', 'event.c', 'host.c', 'id.c', 'news.c',
+verbs_sources += files('address.c', 'connect.c', 'endpoint.c', 'event.c', 'exit.c', 'host.c', 'id.c', 'news.c',
   'qp.c')

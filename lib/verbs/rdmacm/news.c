@@ -103,8 +103,8 @@ on_disconnected(struct id *id, struct spw_conn *conn)
 	event_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
 }
 
-void
-news_translate(const struct spw_event *news)
+static void
+translate(const struct spw_event *news)
 {
 	struct spw_conn_info info = { .size = sizeof(info) };
 	struct id *id = news->context;
@@ -129,5 +129,16 @@ news_translate(const struct spw_event *news)
 	default:
 		on_failure(id, &info);
 		break;
+	}
+}
+
+void
+news_drain(int timeout_ms)
+{
+	struct spw_event news;
+
+	while (host.context != NULL && spw_channel_get(host.channel, &news, timeout_ms) == 0) {
+		translate(&news);
+		timeout_ms = 0;
 	}
 }

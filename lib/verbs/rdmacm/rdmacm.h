@@ -135,7 +135,8 @@ int event_conclude(struct id *id, int error);
 /* news.c */
 
 /* Queues the librdmacm event for one of the connection manager's. */
-void news_translate(const struct spw_event *news);
+/* Posts the events for all that has happened, waiting this long for the first. */
+void news_drain(int timeout_ms);
 
 /* connect.c */
 
