@@ -63,6 +63,16 @@ start_message(struct ceiling *ceiling, uint32_t round)
 	ceiling->frames_left = ceiling->frames_per_message;
 }
 
+/* Of the message, after the frame that is being built. */
+static ALWAYS_INLINE uint64_t
+bytes_after(const struct ceiling *ceiling)
+{
+	if (ceiling->frames_left == 0)
+		return 0;
+	return (ceiling->frames_left - 1) * ceiling->shapes[false].payload_len +
+	       ceiling->shapes[true].payload_len;
+}
+
 /* Builds the message's next frame; false if the port takes no more for now. */
 static ALWAYS_INLINE bool
 build_frame(struct ceiling *ceiling)
@@ -81,7 +91,8 @@ build_frame(struct ceiling *ceiling)
 	memcpy(frame + route->bth_offset + BTH_BYTES, label, sizeof(*label));
 	icrc = ceiling->icrc->copy_sum(frame + route->ip_offset,
 				       ceiling->header_len - route->ip_offset, route->ipv6,
-				       ceiling->set.base + label->source, shape->payload_len);
+				       ceiling->set.base + label->source, shape->payload_len,
+				       icrc_ahead(bytes_after(ceiling)));
 	memcpy(frame + shape->frame_len - ICRC_BYTES, &icrc, sizeof(icrc));
 	txq_commit(&ceiling->bare.txq, shape->frame_len);
 	label->source += shape->payload_len;

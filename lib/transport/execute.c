@@ -105,7 +105,7 @@ execute_early(struct qp *qp, const struct packet *packet, uint64_t psn, struct p
 
 	const struct later_psns later = { &responder->ring, psn + 1, responder->frontier_psn };
 
-	place_predict(&qp->shard->likely_store, &pieces, &later);
+	place_predict(&qp->shard->likely_store, &pieces, &later, op->pos & POS_LAST);
 	place(&pieces, packet->payload, length, 0, &later);
 	page_note_placed(page, psn, pieces.piece[0].at, length);
 	counter_add(&qp->counters.placed_early, 1);
@@ -202,7 +202,7 @@ store_rest(struct qp *qp, const struct packet *packet, const struct op_desc *op,
 	uint32_t unfinished = unfinished_bytes(&pieces, op, tail);
 
 	if (placed_bytes == 0)
-		place_predict(&qp->shard->likely_store, &pieces, &later);
+		place_predict(&qp->shard->likely_store, &pieces, &later, op->pos & POS_LAST);
 	if (UNLIKELY(carried + unfinished > 0))
 		place_carrying(&responder->message, &pieces, packet->payload, length, tail,
 			       unfinished, &later);

@@ -70,7 +70,8 @@ message_packet(struct qp *qp, const struct send_wqe *wqe, uint64_t psn, uint8_t 
 				   .rkey = wqe->remote_key,
 				   .va = wqe->remote_addr,
 				   .length = wqe->length,
-				   .imm = wqe->imm };
+				   .imm = wqe->imm,
+				   .ahead = icrc_ahead(wqe->length - offset - length) };
 	return payload != NULL;
 }
 

@@ -100,12 +100,14 @@ place(const struct pieces *pieces, const uint8_t *data, uint32_t length, uint32_
 		place_around(pieces, data, data + length - tail_bytes, later);
 }
 
-/* The next packet is likely to go where the newest ended. */
+/* The next packet is likely to go where the newest ended, unless that was the `last` of its
+ * message. */
 static ALWAYS_INLINE void
-place_predict(uintptr_t *likely_store, const struct pieces *pieces, const struct later_psns *later)
+place_predict(uintptr_t *likely_store, const struct pieces *pieces, const struct later_psns *later,
+	      bool last)
 {
 	if (LIKELY(pieces->count == 1 && later->from >= later->to))
-		*likely_store = (uintptr_t)pieces->piece[0].at + pieces->piece[0].length;
+		*likely_store = last ? 0 : (uintptr_t)pieces->piece[0].at + pieces->piece[0].length;
 }
 
 #endif

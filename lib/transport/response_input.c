@@ -32,13 +32,13 @@ locate(struct qp *qp, struct send_wqe *wqe, uint64_t psn, struct pieces *pieces)
 }
 
 static void
-store(struct qp *qp, uint64_t psn, const struct pieces *pieces, const uint8_t *data,
-      uint32_t length)
+store(struct qp *qp, const struct send_wqe *wqe, uint64_t psn, const struct pieces *pieces,
+      const uint8_t *data, uint32_t length)
 {
 	const struct later_psns later = { &qp->requester.ring, psn + 1,
 					  qp->requester.answered_psn };
 
-	place_predict(&qp->shard->likely_store, pieces, &later);
+	place_predict(&qp->shard->likely_store, pieces, &later, psn + 1 == wqe->end_psn);
 	place(pieces, data, length, 0, &later);
 }
 
@@ -89,7 +89,7 @@ requester_commit_response(struct qp *qp, struct send_wqe *wqe)
 
 		if (!locate(qp, wqe, psn, &pieces))
 			return false;
-		store(qp, psn, &pieces, flight->held, response_length(qp, wqe, psn));
+		store(qp, wqe, psn, &pieces, flight->held, response_length(qp, wqe, psn));
 		pool_put(&qp->shard->held_payloads, flight->held);
 		flight->held = NULL;
 	}
@@ -98,17 +98,18 @@ requester_commit_response(struct qp *qp, struct send_wqe *wqe)
 
 /* Places the response, or holds it for its turn. `in_turn`: all before it are in place. */
 static ALWAYS_INLINE enum drop
-deliver(struct qp *qp, struct flight_page *page, const struct pieces *pieces, uint64_t psn,
-	const uint8_t *data, uint32_t length, bool in_turn)
+deliver(struct qp *qp, const struct send_wqe *wqe, struct flight_page *page,
+	const struct pieces *pieces, uint64_t psn, const uint8_t *data, uint32_t length,
+	bool in_turn)
 {
 	if (LIKELY(in_turn) || length == 0) {
-		store(qp, psn, pieces, data, length);
+		store(qp, wqe, psn, pieces, data, length);
 		return DROP_NONE;
 	}
 	qp_note_reorder_depth(qp, psn - qp->requester.oldest_psn);
 	/* A page records one range for each PSN. */
 	if (pieces->count == 1 && !qp->shard->config.strict_order) {
-		store(qp, psn, pieces, data, length);
+		store(qp, wqe, psn, pieces, data, length);
 		page_note_placed(&page->common, psn, pieces->piece[0].at, length);
 		counter_add(&qp->counters.placed_early, 1);
 		return DROP_NONE;
@@ -155,8 +156,8 @@ deliver_train(struct qp *qp, struct train *restrict train, const struct packet *
 		    !pieces_resolve(&pieces, qp->shard->config.mrs, qp->config.pd, wqe->sges,
 				    response_offset(qp, wqe, psn), packet.payload_len,
 				    SPW_ACCESS_LOCAL_WRITE) ||
-		    deliver(qp, page, &pieces, psn, packet.payload, packet.payload_len, in_turn) !=
-			    DROP_NONE)
+		    deliver(qp, wqe, page, &pieces, psn, packet.payload, packet.payload_len,
+			    in_turn) != DROP_NONE)
 			break;
 		flight->stamp = packet.offset;
 	}
@@ -245,7 +246,7 @@ requester_take_response(struct qp *qp, struct train *train, const struct packet 
 	struct pieces pieces;
 	uint64_t end = psn + 1;
 	enum drop drop = locate(qp, wqe, psn, &pieces)
-				 ? deliver(qp, page, &pieces, psn, data, length,
+				 ? deliver(qp, wqe, page, &pieces, psn, data, length,
 					   psn == requester->oldest_psn)
 				 : DROP_ACCESS;
 

@@ -135,6 +135,7 @@ describe_read(struct qp *qp, const struct response *response, struct packet *pac
 	uint32_t offset = response->sent_packets * responder->mtu;
 
 	packet->payload_len = min_u32(responder->mtu, response->length - offset);
+	packet->ahead = icrc_ahead(response->length - offset - packet->payload_len);
 	*last = offset + packet->payload_len == response->length;
 	if (responder->format == SPW_FORMAT_SPRAYED) {
 		packet->opcode = SERVICE_SPRAYED | OP_READ_MIDDLE;

@@ -31,7 +31,7 @@ struct shard {
 	struct shard_config config;
 	uint64_t now_ns;
 	uint64_t arrived_after_ns; /* no frame now being handled reached this host earlier */
-	uintptr_t likely_store;	   /* where the newest payload ended; only ever prefetched */
+	uintptr_t likely_store;	   /* where the next payload may go, or 0; only prefetched */
 	uint64_t rand;
 	struct id_table qps;
 	struct timers timers;

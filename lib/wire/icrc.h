@@ -13,17 +13,29 @@ struct icrc_kernel {
 	/*
 	 * `len` runs from the IP header through the pad: whole words, and at least the BTH. `soon`
 	 * is where the payload is likely to go, or zero. Summing leaves the memory bus idle, so a
-	 * kernel may prefetch from there meanwhile; it need not be a valid address.
+	 * kernel may prefetch from there meanwhile. A bad address is safe, but slow: each line of
+	 * an absent page costs a page walk.
 	 */
 	uint32_t (*sum)(const uint8_t *ip, size_t len, bool ipv6, uintptr_t soon);
 	/*
 	 * Appends `payload`, and zeros up to a multiple of four, to `header_len` bytes of headers
 	 * (a multiple of four) at `ip`. It sums the bytes it stored, so the source may be changing.
-	 * It reads nothing outside the payload, and may write up to 64 bytes past the pad.
+	 * It reads nothing outside the payload, and may write up to 64 bytes past the pad. It may
+	 * prefetch as much again from `ahead` bytes into the payload.
 	 */
 	uint32_t (*copy_sum)(uint8_t *ip, size_t header_len, bool ipv6, const uint8_t *payload,
-			     size_t payload_len);
+			     size_t payload_len, size_t ahead);
 };
+
+/* For a payload with `following` more bytes of its message after it. */
+static inline uint16_t
+icrc_ahead(uint64_t following)
+{
+	/* A CPU's own prefetcher stops at the end of a page, about where each packet ends. */
+	enum { MOST_BYTES = 2048 };
+
+	return (uint16_t)min_u64(following, MOST_BYTES);
+}
 
 /* The kernels that this CPU can run, fastest first; NULL past the last. */
 const struct icrc_kernel *icrc_kernel_at(unsigned int index);

@@ -18,9 +18,7 @@
 #include "wire/icrc_kernels.h"
 
 #define STRIDE_BYTES (STREAMS * sizeof(vector))
-/* A CPU's own prefetcher stops at the end of a page, which is about where each packet ends. */
-#define SOURCE_AHEAD_BYTES 2048
-#define EACH_STREAM	   _Pragma("GCC unroll 8") for (size_t i = 0; i < STREAMS; i++)
+#define EACH_STREAM  _Pragma("GCC unroll 8") for (size_t i = 0; i < STREAMS; i++)
 
 static ALWAYS_INLINE KERNEL vector
 load(const uint8_t *from)
@@ -124,7 +122,8 @@ fold_sum(const uint8_t *ip, size_t len, bool ipv6, uintptr_t soon)
 }
 
 static KERNEL uint32_t
-fold_copy_sum(uint8_t *ip, size_t header_len, bool ipv6, const uint8_t *payload, size_t payload_len)
+fold_copy_sum(uint8_t *ip, size_t header_len, bool ipv6, const uint8_t *payload, size_t payload_len,
+	      size_t ahead)
 {
 	size_t whole = payload_len - payload_len % ICRC_WORD_BYTES;
 	size_t padded = whole < payload_len ? whole + ICRC_WORD_BYTES : whole;
@@ -133,12 +132,12 @@ fold_copy_sum(uint8_t *ip, size_t header_len, bool ipv6, const uint8_t *payload,
 	vector shares;
 
 	if (UNLIKELY(header_len + padded > ICRC_REACH_BYTES))
-		return icrc_portable.copy_sum(ip, header_len, ipv6, payload, payload_len);
+		return icrc_portable.copy_sum(ip, header_len, ipv6, payload, payload_len, ahead);
 	/* Read first: the copy of a payload that is already in place would put zeros over it. */
 	if (whole < padded)
 		last = icrc_ragged_word(payload, payload_len);
 	shares = weigh(payload, whole, icrc_weights_of_last(padded), to, true,
-		       (uintptr_t)payload + SOURCE_AHEAD_BYTES);
+		       (uintptr_t)payload + ahead);
 	if (whole < padded)
 		shares ^= multiply(pass_on((vector){ last }, to, whole, true),
 				   load(icrc_weights_of_last(ICRC_WORD_BYTES)));

@@ -69,12 +69,13 @@ serial_sum(const uint8_t *ip, size_t len, bool ipv6, uintptr_t soon)
 
 static KERNEL uint32_t
 serial_copy_sum(uint8_t *ip, size_t header_len, bool ipv6, const uint8_t *payload,
-		size_t payload_len)
+		size_t payload_len, size_t ahead)
 {
 	uint8_t *to = ip + header_len;
 	size_t ragged = payload_len % ICRC_WORD_BYTES;
 	uint32_t crc = bulk(~serial_sum(ip, header_len, ipv6, 0), payload, payload_len, to, true);
 
+	(void)ahead;
 	if (ragged != 0) {
 		uint32_t last = htole32(icrc_ragged_word(payload, payload_len));
 

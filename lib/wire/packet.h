@@ -83,6 +83,7 @@ struct packet {
 	/* DETH */
 	uint32_t qkey;
 	uint32_t src_qpn;
+	uint16_t ahead; /* not on the wire: icrc_ahead() of a payload to send, or zero */
 };
 
 /*

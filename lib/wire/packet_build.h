@@ -106,7 +106,7 @@ packet_build_inline(uint8_t *frame, const struct route *route, const struct pack
 	build_extensions(bth + BTH_BYTES, headers, packet);
 	if (packet->payload_len != 0 && packet->payload != body) {
 		icrc = route->icrc->copy_sum(ip, (size_t)(body - ip), route->ipv6, packet->payload,
-					     packet->payload_len);
+					     packet->payload_len, packet->ahead);
 	} else {
 		store_be32(body + packet->payload_len, 0);
 		icrc = route->icrc->sum(ip, (size_t)(body - ip) + body_len, route->ipv6, 0);

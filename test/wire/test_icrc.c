@@ -93,7 +93,7 @@ check_copy(const struct icrc_kernel *kernel, size_t offset, size_t header_len, b
 	memcpy(ip, headers, header_len);
 	if (in_place)
 		memcpy(to, payload, len);
-	sum = kernel->copy_sum(ip, header_len, ipv6, in_place ? to : payload, len);
+	sum = kernel->copy_sum(ip, header_len, ipv6, in_place ? to : payload, len, icrc_ahead(len));
 
 	if (memcmp(ip, headers, header_len) != 0 || memcmp(to, payload, len) != 0 ||
 	    memcmp(to + len, zeros, pad) != 0 || ip[-1] != UNTOUCHED ||
@@ -163,7 +163,7 @@ the_sum_covers_what_was_stored_from_a_changing_source(void **state)
 		sched_yield();
 	for (int i = 0; i < 20000; i++) {
 		uint32_t sum = kernel->copy_sum(ip, header_len, false, scribbler.bytes,
-						sizeof(scribbler.bytes));
+						sizeof(scribbler.bytes), 0);
 
 		wrong += sum != reference(ip, header_len + sizeof(scribbler.bytes) + 1, false);
 	}
