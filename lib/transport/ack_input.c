@@ -203,6 +203,9 @@ take_echo(struct qp *qp, uint32_t echo)
 		excess_u64(requester->last_sent_ns, (uint32_t)requester->last_sent_ns - echo);
 
 	requester->backoff = (uint8_t)min_u32(requester->backoff, ANSWERED_BACKOFF);
+	/* Nothing is on its way now. READs that wait for a repeat must not hold its room. */
+	if (sent_ns == requester->last_sent_ns)
+		flights_discharge(qp, UINT32_MAX);
 	for (enum direction direction = OUTBOUND; direction < DIRECTIONS; direction++)
 		flow_on_echo(&requester->flows[direction], sent_ns, qp->shard->now_ns);
 }

@@ -133,7 +133,7 @@ try_again(struct qp *qp)
 
 		/* First, or QPs that fell silent together would hand the room to each other. */
 		requester->unanswered = probe_wait_ns(qp) >= gone_ns / 4;
-		if (probe_wait_ns(qp) >= gone_ns)
+		if (probe_wait_ns(qp) >= gone_ns || requester->timeouts > 0)
 			flights_discharge(qp, UINT32_MAX);
 		recovery_probe(qp);
 	} else {

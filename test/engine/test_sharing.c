@@ -149,6 +149,33 @@ qps_that_wait_for_receives_do_not_hold_up_the_rest(struct story *s)
 	assert_in_range(s->f->now_ns - start_ns, 0, MSEC(1));
 }
 
+/* They fill the shared window, and the repeat that they wait for has used up its right to jump. */
+static void
+reads_behind_a_lost_write_do_not_hold_up_its_repeat(struct story *s)
+{
+	enum { WINDOW = 64, READ_BYTES = 56 * MTU, LOSSES = 30 };
+
+	s->f->rx_depth = WINDOW;
+	s->plan[0].memory_bytes = s->plan[1].memory_bytes = READ_BYTES;
+	s->config[0].cc = CC_NONE;
+	story_begin(s);
+
+	struct side *waiter = story_add(s, &s->a, &s->plan[0]);
+
+	story_connect(s, waiter, story_add(s, &s->b, &s->plan[1]));
+	fabric_rule(s->f, DROP, request(0), LOSSES);
+	post_write(&s->a, 0, 8);
+	post_read(&s->a, 0, READ_BYTES);
+	run(s, A_MOMENT);
+
+	uint64_t start_ns = s->f->now_ns;
+
+	post_write(waiter, 0, MESSAGE_BYTES);
+	expect_sends(&s->a, 2);
+	expect_send(waiter, SPW_OK);
+	assert_in_range(s->f->now_ns - start_ns, 0, MSEC(10));
+}
+
 /* Zero under a sanitizer, which brings its own allocator. */
 static size_t
 heap_bytes(void)
@@ -203,6 +230,7 @@ main(int argc, char **argv)
 		STORY(many_readers_do_not_overrun_themselves),
 		STORY(qps_whose_peers_are_gone_do_not_hold_up_the_rest),
 		STORY(qps_that_wait_for_receives_do_not_hold_up_the_rest),
+		SPRAYED_STORY(reads_behind_a_lost_write_do_not_hold_up_its_repeat),
 		STORY(idle_qps_cost_little_memory_and_no_polls),
 	};
 
