@@ -314,6 +314,22 @@ headroom_for(const struct hybrid *hybrid, float buffer_ns)
 	return clamp_f(buffer_ns / (AMPLE_BUFFER_UNITS * hybrid->gauge.unit_ns), LEAST_HEADROOM, 1);
 }
 
+/*
+ * Pacing stands in for the clock of ACKs, so it must follow the queue as promptly. But it must not
+ * follow a host that has lost its core for a moment.
+ */
+static void
+note_rtt(struct hybrid *hybrid, const struct feedback *feedback, float share)
+{
+	float sample_ns = (float)feedback->rtt_ns;
+
+	if (paced(hybrid))
+		hybrid->rtt_ns = sample_ns - clamp_f((float)feedback->host_ns - hybrid->rtt_ns, 0,
+						     max_f(sample_ns - hybrid->rtt_ns, 0));
+	else
+		hybrid->rtt_ns = blend(hybrid->rtt_ns, sample_ns, 2 * share);
+}
+
 static void
 hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 {
@@ -347,9 +363,7 @@ hybrid_on_feedback(struct cc *cc, const struct feedback *feedback)
 	}
 	if (feedback->bytes == 0)
 		return;
-	/* Pacing stands in for the clock of ACKs, so it must follow the queue as promptly. */
-	hybrid->rtt_ns =
-		blend(hybrid->rtt_ns, (float)feedback->rtt_ns, paced(hybrid) ? 1 : 2 * share);
+	note_rtt(hybrid, feedback, share);
 	hybrid->alpha = blend(hybrid->alpha, marked, share / 2);
 	if (hybrid->window < hybrid->packet_bytes)
 		steer_gap(cc, earlier_rtt_ns);

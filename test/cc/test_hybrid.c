@@ -364,6 +364,37 @@ paced_flow_answers_a_rising_queue_at_once(void **state)
 }
 
 static void
+stalled_host_neither_unleashes_nor_stops_a_paced_flow(void **state)
+{
+	const uint64_t stall_ns = MSEC(5);
+
+	(void)state;
+	/* Under a packet in flight, and then several. */
+	for (uint64_t base_ns = USEC(10); base_ns <= USEC(160); base_ns *= 16) {
+		uint64_t rtt_ns = base_ns + CROWD_TARGET_NS + stall_ns;
+
+		start(LINK_BPS, base_ns, LINK_PACKET_NS);
+		confirm_after(0);
+		for (int i = 0; i < 2000; i++)
+			confirm_after(CROWD_TARGET_NS);
+
+		uint64_t gap_ns = packet_gap_ns();
+		uint64_t window_bytes = line.cc.window_bytes;
+
+		line.now_ns += stall_ns;
+		cc_on_feedback(&line.cc, &(struct feedback){ .now_ns = line.now_ns,
+							     .sent_ns = line.now_ns - rtt_ns,
+							     .rtt_ns = rtt_ns,
+							     .host_ns = stall_ns,
+							     .inflight_bytes = window_bytes,
+							     .bytes = PACKET_BYTES,
+							     .packets = 1 });
+		assert_in_range(line.cc.window_bytes, window_bytes / 3, 3 * window_bytes);
+		assert_in_range(packet_gap_ns(), gap_ns / 3, 3 * gap_ns);
+	}
+}
+
+static void
 lucky_flow_gains_a_packet_a_round_trip_after_a_collapse(void **state)
 {
 	(void)state;
@@ -487,6 +518,7 @@ main(void)
 		cmocka_unit_test(unfair_share_is_given_up_in_tens_of_round_trips),
 		cmocka_unit_test(swinging_queue_costs_a_sparse_flow_little),
 		cmocka_unit_test(paced_flow_answers_a_rising_queue_at_once),
+		cmocka_unit_test(stalled_host_neither_unleashes_nor_stops_a_paced_flow),
 		cmocka_unit_test(lucky_flow_gains_a_packet_a_round_trip_after_a_collapse),
 		cmocka_unit_test(hello_is_believed_if_the_queue_came_after_it),
 		cmocka_unit_test(hello_is_doubted_if_the_first_data_finds_it_marked),
