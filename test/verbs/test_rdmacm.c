@@ -273,8 +273,11 @@ poll_until_a_signal(void)
 
 	signal(SIGVTALRM, exit_on_signal);
 	setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 20000 }, NULL);
-	while (ibv_poll_cq(id->recv_cq, 1, &wc) == 0)
-		continue;
+	while (ibv_poll_cq(id->recv_cq, 1, &wc) == 0) {
+		void *volatile block = malloc(4096);
+
+		free(block);
+	}
 }
 
 static void
@@ -284,7 +287,7 @@ exit_from_a_signal_handler_that_interrupted_a_poll_ends(void **state)
 #ifdef __SANITIZE_THREAD__
 	skip(); /* It reports every call that is unsafe in a handler. */
 #endif
-	/* The signal finds the engine's lock held only some of the time. */
+	/* The signal finds the engine's lock or malloc's held only some of the time. */
 	for (int i = 0; i < 6; i++)
 		serve_a_child(poll_until_a_signal, false);
 }

@@ -81,6 +81,7 @@ rdma_destroy_event_channel(struct rdma_event_channel *channel)
 	struct id *id;
 
 	host_lock();
+	news_drain(0);
 	LIST_FOREACH(id, &host.ids, link)
 	{
 		if (id->rdma.channel != channel)

@@ -1,18 +1,36 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Disconnects at exit. The kernel does that for a process that ends, and programs rely on it. */
+/*
+ * Disconnects at exit, as the kernel does for a process that ends; programs rely on it. exit() may
+ * come from a signal handler that interrupted the holder of any lock, even malloc's. So a thread
+ * stands by to do the work, and exit() waits for it only so long.
+ */
+#include <semaphore.h>
+#include <time.h>
+
 #include "verbs/rdmacm/rdmacm.h"
 
 /* Time for a disconnect request to be sent four times. */
-#define GOODBYE_MS	400
-#define GOODBYE_STEP_MS 10
-#define GIVE_UP_S	1
+#define GOODBYE_MS 400
+#define GIVE_UP_S  1
 
-static void *
-say_goodbye(void *unused)
+static sem_t exiting;
+static sem_t finished;
+
+static int64_t
+now_ms(void)
 {
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void
+say_goodbye(void)
+{
+	int64_t deadline_ms = now_ms() + GOODBYE_MS;
 	struct id *id;
 
-	host_lock();
 	LIST_FOREACH(id, &host.ids, link)
 	{
 		if (id->conn != NULL && !id->inherited && id->stage == STAGE_CONNECTION)
@@ -20,23 +38,47 @@ say_goodbye(void *unused)
 	}
 	/* Nobody repeats a lost request once the process has gone. */
 	news_drain(0);
-	for (int ms = 0; ms < GOODBYE_MS && host.established > 0; ms += GOODBYE_STEP_MS)
-		news_drain(GOODBYE_STEP_MS);
+	for (int64_t left_ms = GOODBYE_MS; left_ms > 0 && host.established > 0;
+	     left_ms = deadline_ms - now_ms())
+		news_drain((int)left_ms);
+}
+
+static void *
+stand_by(void *unused)
+{
+	while (sem_wait(&exiting) != 0)
+		continue;
+	host_lock();
+	say_goodbye();
 	host_unlock(0);
+	sem_post(&finished);
 	return unused;
 }
 
-/* exit() may come from a signal handler that interrupted a lock's holder, so a thread does it. */
+int
+exit_prepare(void)
+{
+	pthread_t thread;
+	int error;
+
+	sem_init(&exiting, 0, 0);
+	sem_init(&finished, 0, 0);
+	error = verbs_thread_start(&thread, "spw-goodbye", stand_by, NULL);
+	if (error == 0)
+		pthread_detach(thread);
+	return error;
+}
+
 __attribute__((destructor)) static void
 disconnect_at_exit(void)
 {
 	struct timespec deadline;
-	pthread_t thread;
 
-	if (host.context == NULL ||
-	    verbs_thread_start(&thread, "spw-goodbye", say_goodbye, NULL) != 0)
+	if (host.context == NULL)
 		return;
-	clock_gettime(CLOCK_REALTIME, &deadline);
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += GIVE_UP_S;
-	pthread_timedjoin_np(thread, NULL, &deadline);
+	sem_post(&exiting);
+	while (sem_clockwait(&finished, CLOCK_MONOTONIC, &deadline) != 0 && errno == EINTR)
+		continue;
 }

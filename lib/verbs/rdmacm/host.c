@@ -142,6 +142,8 @@ furnish(struct ibv_context *context)
 	error = verbs_check("librdmacm", spw_pd_create(host.device, &host.probe_pd));
 	if (error == 0)
 		error = verbs_check("librdmacm", spw_channel_create(host.device, &host.channel));
+	if (error == 0)
+		error = exit_prepare();
 	return error != 0 ? error : start_collector();
 }
 

@@ -108,7 +108,6 @@ rdma_destroy_id(struct rdma_cm_id *id)
 {
 	event_release_kept(id);
 	host_lock();
-	/* How it ends depends on whether it is established, and that news may be unread. */
 	news_drain(0);
 	id_free(id_of(id));
 	return host_unlock(0);

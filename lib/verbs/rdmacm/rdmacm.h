@@ -98,7 +98,10 @@ int host_open(const struct spw_gid *ours, const struct spw_gid *theirs);
 /* id.c */
 
 struct id *id_create(struct rdma_event_channel *channel, void *context, enum rdma_port_space space);
-/* Lets go of its connection, its port and its queued events. */
+/*
+ * Lets go of its connection, its port and its queued events. How a connection ends depends on
+ * whether it is established, so a program's call does news_drain() first.
+ */
 void id_shut(struct id *id);
 void id_free(struct id *id);
 /* Fails, naming `call`, if the id is at another stage or belongs to the parent process. */
@@ -137,6 +140,8 @@ int event_conclude(struct id *id, int error);
 /* Queues the librdmacm event for one of the connection manager's. */
 /* Posts the events for all that has happened, waiting this long for the first. */
 void news_drain(int timeout_ms);
+/* Once in each process that opens the host. */
+int exit_prepare(void);
 
 /* connect.c */
 
