@@ -136,10 +136,9 @@ is_plain(const struct requester *requester, const struct flight_page *page,
 /* Delivers the full responses that follow `leader` and answer its request. Returns their end. */
 static uint64_t
 deliver_train(struct qp *qp, struct train *restrict train, const struct packet *restrict leader,
-	      const struct send_wqe *wqe, uint64_t psn)
+	      const struct send_wqe *wqe, struct flight_page *page, uint64_t psn)
 {
 	const struct requester *requester = &qp->requester;
-	struct flight_page *page = flight_page(requester, psn);
 	struct flight *flight = &page->flights[page_index(psn)];
 	uint64_t end = min_u64(min_u64(requester->next_psn, page_base(psn) + PAGE_PSNS),
 			       wqe->first_psn + wqe->length / requester->mtu);
@@ -254,7 +253,7 @@ requester_take_response(struct qp *qp, struct train *train, const struct packet 
 		return drop;
 	if (train_may_go_on(train) && requester->format == SPW_FORMAT_SPRAYED &&
 	    requester->halt_psn == NEVER && is_plain(requester, page, packet, psn))
-		end = deliver_train(qp, train, packet, wqe, psn);
+		end = deliver_train(qp, train, packet, wqe, page, psn);
 	counter_add(&qp->counters.bytes_received, (end - psn) * length);
 	confirm(qp, packet, psn, end, envelope_marked(&train->leader));
 	if (UNLIKELY(page->flights[page_index(psn)].attempt != 0) && !atomic &&

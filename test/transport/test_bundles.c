@@ -94,7 +94,7 @@ mixed_bundle_that_comes_early_fills_its_receives_in_order(struct story *s)
 		assert_int_equal(wc.length, length_of(i));
 		assert_int_equal(wc.flags,
 				 (i % 4 != 0 ? SPW_WC_IMM : 0) | (i == 3 ? SPW_WC_SOLICITED : 0));
-		assert_int_equal(wc.imm, i % 4 != 0 ? i : wc.imm);
+		assert_int_equal(wc.imm, i % 4 != 0 ? i : 0);
 	}
 	assert_first_landed(s, COUNT);
 }
