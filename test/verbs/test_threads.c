@@ -112,6 +112,9 @@ start_sleeper(void *(*body)(void *), void *handle, bool on_futex)
 {
 	pthread_t thread;
 
+	/* Under QEMU, /proc gives the numbers of the host's system calls. */
+	if (on_futex && getenv("MESON_EXE_WRAPPER") != NULL)
+		skip();
 	sleeper_id = 0;
 	assert_int_equal(pthread_create(&thread, NULL, body, handle), 0);
 	for (int waited_ms = 0; !sleeper_sleeps(on_futex); waited_ms++) {
