@@ -2,7 +2,10 @@
 /* A requester reads ACKs, NAKs and selective ACKs. */
 #include "transport/qp.h"
 
-/* While probes are answered, a run of bad luck must not leave a QP waiting for milliseconds. */
+/*
+ * While probes are answered, a run of bad luck must not leave a QP waiting for milliseconds. One
+ * that outlasts a timeout is not luck.
+ */
 #define ANSWERED_BACKOFF 5
 
 /* Responses move the oldest PSN on with no ACK. */
@@ -202,7 +205,8 @@ take_echo(struct qp *qp, uint32_t echo)
 	uint64_t sent_ns =
 		excess_u64(requester->last_sent_ns, (uint32_t)requester->last_sent_ns - echo);
 
-	requester->backoff = (uint8_t)min_u32(requester->backoff, ANSWERED_BACKOFF);
+	if (requester->timeouts == 0)
+		requester->backoff = (uint8_t)min_u32(requester->backoff, ANSWERED_BACKOFF);
 	/* Nothing is on its way now. READs that wait for a repeat must not hold its room. */
 	if (sent_ns == requester->last_sent_ns)
 		flights_discharge(qp, UINT32_MAX);
