@@ -22,6 +22,7 @@ enum {
 	RING_RECORDS = 2048,
 	BUSY_PAUSE_US = 200,
 	IDLE_PAUSE_US = 5000,
+	EXIT_PATIENCE_US = 1000000,
 };
 
 struct record {
@@ -44,6 +45,9 @@ struct capture {
 	struct counter unwritten;
 	struct ring rings[];
 };
+
+static atomic_bool exiting;
+static atomic_uint writers;
 
 static struct capture *
 capture_of(struct port *port)
@@ -161,10 +165,47 @@ run_writer(void *arg)
 {
 	struct capture *capture = arg;
 
-	while (!atomic_load(&capture->closing))
+	while (!atomic_load(&capture->closing) && !atomic_load(&exiting))
 		usleep(write_waiting(capture) ? BUSY_PAUSE_US : IDLE_PAUSE_US);
 	write_waiting(capture);
+	atomic_fetch_sub(&writers, 1);
 	return NULL;
+}
+
+/* Many programs exit with a device open, and the last frames are often the ones that matter. */
+__attribute__((destructor)) static void
+finish_at_exit(void)
+{
+	atomic_store(&exiting, true);
+	for (int us = 0; us < EXIT_PATIENCE_US && atomic_load(&writers) > 0; us += IDLE_PAUSE_US)
+		usleep(IDLE_PAUSE_US);
+}
+
+static void
+forget_writers(void)
+{
+	atomic_store(&writers, 0);
+}
+
+static void
+watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_writers);
+}
+
+static int
+start_writer(struct capture *capture)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int err;
+
+	pthread_once(&once, watch_forks);
+	atomic_fetch_add(&writers, 1);
+	err = ipc_thread_start(&capture->writer, "spw-pcap", run_writer, capture);
+	if (err == 0)
+		return 0;
+	atomic_fetch_sub(&writers, 1);
+	return error_set(err, "pcap: cannot start a thread: %s", strerror(-err));
 }
 
 static bool
@@ -244,17 +285,14 @@ start(struct capture *capture, const char *path)
 
 		return error_set(err, "pcap: cannot create %s: %s", path, strerror(-err));
 	}
-	/* A killed process then leaves whole frames, and a forked child has none to flush. */
+	/* A killed process then loses little, and a forked child has none to flush. */
 	(void)setvbuf(file, NULL, _IONBF, 0);
 	/* It closes the file if it fails. */
 	capture->dumper = pcap_dump_fopen(capture->format, file);
 	if (capture->dumper == NULL)
 		return error_set(-EIO, "pcap: cannot write %s: %s", path,
 				 pcap_geterr(capture->format));
-
-	int err = ipc_thread_start(&capture->writer, "spw-pcap", run_writer, capture);
-
-	return err != 0 ? error_set(err, "pcap: cannot start a thread: %s", strerror(-err)) : 0;
+	return start_writer(capture);
 }
 
 int

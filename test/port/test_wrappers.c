@@ -5,6 +5,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "port/wrappers.h"
@@ -316,6 +317,42 @@ the_capture_has_each_frame_once_in_each_direction(void **state)
 }
 
 static void
+the_capture_is_whole_after_an_exit_without_closing(void **state)
+{
+	enum { FEW = 100 };
+	char path[] = "/tmp/spillway-test-XXXXXX";
+	char error[PCAP_ERRBUF_SIZE];
+	struct pcap_pkthdr *header;
+	const uint8_t *frame;
+	int status;
+
+	(void)state;
+	/* QEMU cannot start a thread in a forked child. */
+	if (getenv("MESON_EXE_WRAPPER") != NULL)
+		skip();
+	assert_int_equal(close(mkstemp(path)), 0);
+	if (fflush(NULL) == 0 && fork() == 0) {
+		static struct port *port;
+
+		port = new_wire();
+		if (pcap_port_wrap(&port, path) != 0)
+			exit(EXIT_FAILURE);
+		for (uint32_t number = 0; number < FEW;)
+			number += send_one(port, OTHER, number);
+		exit(EXIT_SUCCESS);
+	}
+	assert_true(wait(&status) > 0 && status == 0);
+
+	pcap_t *file = pcap_open_offline(path, error);
+
+	unlink(path);
+	for (int i = 0; i < FEW; i++)
+		assert_int_equal(pcap_next_ex(file, &header, &frame), 1);
+	assert_int_equal(pcap_next_ex(file, &header, &frame), PCAP_ERROR_BREAK);
+	pcap_close(file);
+}
+
+static void
 a_wrapper_that_fails_leaves_the_port_as_it_was(void **state)
 {
 	struct port *port = new_wire();
@@ -340,6 +377,7 @@ main(void)
 		cmocka_unit_test(impair_pushes_back_when_its_port_does),
 		cmocka_unit_test(loopback_turns_only_its_own_frames_around_and_pushes_back),
 		cmocka_unit_test(the_capture_has_each_frame_once_in_each_direction),
+		cmocka_unit_test(the_capture_is_whole_after_an_exit_without_closing),
 		cmocka_unit_test(a_wrapper_that_fails_leaves_the_port_as_it_was),
 	};
 
