@@ -337,6 +337,8 @@ the_capture_is_whole_after_an_exit_without_closing(void **state)
 		port = new_wire();
 		if (pcap_port_wrap(&port, path) != 0)
 			exit(EXIT_FAILURE);
+		/* So that the writer has found nothing, and is pausing. */
+		usleep(1000);
 		for (uint32_t number = 0; number < FEW;)
 			number += send_one(port, OTHER, number);
 		exit(EXIT_SUCCESS);
