@@ -137,9 +137,11 @@ int event_conclude(struct id *id, int error);
 
 /* news.c */
 
-/* Queues the librdmacm event for one of the connection manager's. */
 /* Posts the events for all that has happened, waiting this long for the first. */
 void news_drain(int timeout_ms);
+
+/* exit.c */
+
 /* Once in each process that opens the host. */
 int exit_prepare(void);
 
